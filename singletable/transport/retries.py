@@ -24,11 +24,16 @@ _in_job = ContextVar("singletable_in_job", default=False)
 
 
 class RetryPolicy(NamedTuple):
-    """Up to `attempts` tries, with full jitter on a delay that doubles from `base_delay`."""
+    """Up to `attempts` tries, with full jitter on a delay that doubles from `base_delay`.
+
+    With `resend`, a put or delete without a condition is sent again after a lost reply, though
+    that can undo another writer's change.
+    """
 
     attempts: int = 8
     base_delay: float = 0.025
     max_delay: float = 2.0
+    resend: bool = False
 
     def pause(self, failures: int) -> Pause:
         """The wait before the next try, after this many `failures`."""
