@@ -47,6 +47,12 @@ class TimeForm(Form):
     fixed_width = True
 
 
+def _span(count: Any, unit: timedelta) -> timedelta:
+    """Exact to the microsecond, for an int or a Decimal."""
+    numerator, denominator = count.as_integer_ratio()
+    return timedelta(microseconds=numerator * (unit // timedelta.resolution) // denominator)
+
+
 class _Epoch(TimeForm):
     tag = "N"
 
@@ -54,13 +60,13 @@ class _Epoch(TimeForm):
         super().__init__(
             name,
             encode=lambda value: (value - EPOCH) // unit,
-            decode=lambda count: EPOCH + int(count) * unit,
+            decode=lambda count: EPOCH + _span(count, unit),
             ordered=True,
         )
 
 
 class EpochSeconds(_Epoch):
-    """A time as a number: whole seconds since 1970."""
+    """A time as a number: whole seconds since 1970. A read also takes a fraction of one."""
 
     def __init__(self) -> None:
         super().__init__("EpochSeconds()", timedelta(seconds=1))

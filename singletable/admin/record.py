@@ -1,12 +1,13 @@
 """The item in which a table records the revision of the design that all its items follow."""
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from singletable.admin.tables import tables_of
-from singletable.codec.wire import Item
+from singletable.codec.wire import Item, same_items
 from singletable.compiler.design import Design
-from singletable.errors import InvalidRequest
+from singletable.errors import InvalidRequest, OutcomeUnknown
 from singletable.runtime import (
     RECORD_TEXT,
     Action,
@@ -102,15 +103,25 @@ class Records:
         return bool(self.found)
 
     def _send(self, target: Target, action: Action) -> None:
-        # A transaction, since its token makes it safe to send again.
-        entries = [action.entry(target.table_name)]
-        answer = run(routed(lambda: send_actions(self._context, target, entries, atomic=True)))
-        if answer.unmet:
+        """Not in a transaction, which a strongly consistent global table refuses.
+
+        A second try is harmless: a put has its condition, and without a record more is checked.
+        """
+        context, entries = self._context, [action.entry(target.table_name)]
+        for failures in range(1, context.retry.attempts + 1):
+            try:
+                answer = run(routed(lambda: send_actions(context, target, entries)))
+                break
+            except OutcomeUnknown:
+                if failures == context.retry.attempts:
+                    raise
+                time.sleep(context.retry.pause(failures).seconds)
+        if answer.unmet and not same_items(answer.unmet[0], action.item or {}):
             raise InvalidRequest(
                 f'another job changed the record of "{target.table_name}" during this run, as '
                 "`load` does; run this again"
             )
-        if answer.refusal:
+        if answer.refusal and not answer.unmet:
             raise answer.refusal
 
 

@@ -107,9 +107,18 @@ class Timed(Formed):
         content = wire[self.form.tag]
         instant: datetime = self.form.decode(Decimal(content) if "N" in wire else content)
         value = instant if self.inner is scalars.DATETIME else instant.date()
-        if not same(self.encode_accepted(value), wire):
+        if not (self.reads_fractions or same(self.encode_accepted(value), wire)):
             raise ValueError("another spelling")
         return value
+
+    @property
+    def reads_fractions(self) -> bool:
+        return isinstance(self.form, forms.EpochSeconds) and self.inner is scalars.DATETIME
+
+    def encode_bound(self, value: Any) -> Wire:
+        if self.reads_fractions:
+            return scalars.EPOCH_SECONDS.encode_bound(self.operand(value))
+        return super().encode_bound(value)
 
 
 class Custom(Formed):

@@ -9,7 +9,7 @@ from singletable import forms
 from singletable.codec import scalars
 from singletable.codec.containers import ListShape, MapShape, SetShape, TupleShape
 from singletable.codec.encryption import is_ciphertext
-from singletable.codec.formed import Custom, Formed, FormError, Packed, in_form
+from singletable.codec.formed import Custom, Formed, FormError, Packed, Timed, in_form
 from singletable.codec.records import Record
 from singletable.codec.shape import MISMATCH, Shape, Wrapper
 from singletable.codec.unions import UnionShape
@@ -61,7 +61,9 @@ def misfit(shape: Shape, wire: Wire) -> Unstorable | None:
             members = _members(shape, wire)
             return next((f.under(at) for at, s, w in members if (f := misfit(s, w))), None)
         value = shape.validated(wire) if isinstance(shape, Custom) else shape.decode(wire)
-        if shape.is_number or same(shape.encode(value), wire):
+        # A number has one spelling, and a time's form reads no wrong one.
+        is_sure = shape.is_number or shape is scalars.EPOCH_SECONDS or isinstance(shape, Timed)
+        if is_sure or same(shape.encode(value), wire):
             return None
     except FormError as error:
         return Unstorable(str(error))

@@ -11,10 +11,13 @@ from singletable.codec.shape import Shape, Wrapper
 from singletable.codec.untyped import UNTYPED, decode_leniently
 from singletable.codec.wire import Item, Unstorable, Wire, same
 
+# An upsert of 0.2.0 stored a `key_only` field under this prefix too. The key alone is right.
+STRAY_PREFIX = "$key."
+
 
 def key_only_attribute(field: str) -> str:
     """Where a `key_only` field stands while an item is worked on. It is never stored."""
-    return f"$key.{field}"
+    return f"$in_key.{field}"
 
 
 class RecordField(NamedTuple):

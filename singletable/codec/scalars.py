@@ -153,7 +153,8 @@ class ExpirySeconds(Scalar):
     def encode_accepted(self, value: datetime) -> Wire:
         if value.microsecond:
             raise Unstorable(
-                "as the table's TTL attribute it holds whole seconds; use .replace(microsecond=0)"
+                "as the table's TTL attribute it holds whole seconds; use .replace(microsecond=0), "
+                "or give it the form EpochSeconds(), which cuts them off"
             )
         return {"N": str(epoch_seconds(value))}
 

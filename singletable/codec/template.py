@@ -13,7 +13,7 @@ from singletable.codec.language import Language, exactly, regex
 from singletable.codec.records import RecordField, value_in
 from singletable.codec.shape import MISMATCH, Shape
 from singletable.codec.slot import Slot
-from singletable.codec.wire import Item, Unstorable, Wire
+from singletable.codec.wire import Item, Unstorable, Wire, same
 from singletable.schema.keys import KeyType
 
 Part = str | Slot
@@ -241,6 +241,10 @@ class ValueTemplate(Template):
             return dict.fromkeys(self.lossless_fields, self.shape.decode(wire))
         except MISMATCH:
             return None
+
+    def gives_again(self, wire: Wire) -> bool:
+        """Whether the value that a key is read as gives that key, which its form may cut short."""
+        return not self.shape.form or same(self.shape.declared(wire), wire)
 
     def languages(self, *, separators: bool = True) -> list[Language]:
         # Any two such keys can be equal.

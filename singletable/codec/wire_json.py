@@ -1,6 +1,5 @@
 """Items as JSON holds them, in requests, files and events: with binary values in base64."""
 
-import gc
 import json
 import re
 from base64 import b64decode, b64encode
@@ -12,7 +11,6 @@ from singletable.codec.wire import TAGS, Item, Wire, comparable
 
 # "B": or "BS":. A search that starts at the rarer character is three times as fast.
 _BINARY_TAG = re.compile(rb'B(?<="B)S?"\s*:')
-LARGE_BYTES = 20_000
 
 
 def base64_text(content: bytes) -> str:
@@ -72,15 +70,7 @@ def reply_of(body: bytes) -> Any:
     """Raises ValueError."""
     if _BINARY_TAG.search(body):
         return json.loads(body, object_hook=_with_bytes)
-    if len(body) < LARGE_BYTES or not gc.isenabled():
-        return from_json(body, cache_strings="keys")
-    # Parsing makes no garbage, and looking for some would take a third of its time. No other
-    # thread runs during the call.
-    gc.disable()
-    try:
-        return from_json(body, cache_strings="keys")
-    finally:
-        gc.enable()
+    return from_json(body, cache_strings="keys")
 
 
 def _with_bytes(wire: dict[str, Any]) -> dict[str, Any]:

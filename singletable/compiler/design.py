@@ -147,7 +147,7 @@ class EntityDesign(NamedTuple):
     ttl: str | None
     location: Location
     reference: bool = False  # with sharding: every table holds a copy
-    timed_version: bool = False  # the version field can hold a time in microseconds
+    most_first_version: int | None = None  # a new item's is random up to this; None: the time
     created: str | None = None
     updated: str | None = None
 

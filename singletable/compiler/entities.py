@@ -1,5 +1,6 @@
 """Compiles one entity: its codec, keys, unique values, version and expiry."""
 
+from bisect import bisect_left
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -25,6 +26,7 @@ from singletable.schema.keys import Stored
 from singletable.schema.table import EntityDeclaration
 
 LATE_VERSION = 5 * 10**15  # the year 2128, in microseconds
+LARGEST_INT32 = 2**31 - 1
 
 
 def compile_record(
@@ -112,9 +114,9 @@ def compile_entity(
     _check_instants(entity, findings)
     if len(findings.all) > errors_before:
         return None
-    # Another program's versions may have 32 bits.
-    is_timed = versioned and not design.shared and _holds_time(entity, findings)
-    return entity._replace(timed_version=is_timed)
+    if not versioned:
+        return entity
+    return entity._replace(most_first_version=_most_first_version(design, entity, findings))
 
 
 def _check_role(
@@ -240,18 +242,31 @@ def _check_timestamp(entity: EntityDesign, role: str, findings: Findings) -> Non
     findings.error(f"invalid-{role}", entity.location, summary, reason, fix)
 
 
-def _holds_time(entity: EntityDesign, findings: Findings) -> bool:
-    try:
-        if entity.codec.rules((str(entity.version),)).validate(LATE_VERSION) == LATE_VERSION:
+def _most_first_version(design: Design, entity: EntityDesign, findings: Findings) -> int | None:
+    """The highest version that a new item may get, which leaves as many for its later writes.
+
+    None where it gets the time in microseconds.
+    """
+
+    def is_refused(version: int) -> bool:
+        try:
+            return bool(entity.codec.rules((str(entity.version),)).validate(version) != version)
+        except ValidationError:
             return True
-    except ValidationError:
-        pass
-    findings.warning(
-        "bounded-version",
-        entity.location,
-        f"{entity.label}.{entity.version} cannot hold the time at which an item is created",
-        "So versions start from 1, and the copy of an item that has been deleted can be saved over "
-        "a new item with its key.",
-        f"Let the field take numbers up to {LATE_VERSION:,}.",
-    )
-    return False
+
+    if is_refused(LARGEST_INT32):
+        findings.warning(
+            "bounded-version",
+            entity.location,
+            f"{entity.label}.{entity.version} has too few values for new items to differ in it",
+            "So versions start from 1, and the copy of an item that has been deleted can be saved "
+            "over a new item with its key.",
+            f"Let the field take numbers up to {LARGEST_INT32:,}.",
+        )
+        return 1
+    if design.shared:
+        # Another program's versions may have 32 bits.
+        return 2**30
+    if not is_refused(LATE_VERSION):
+        return None
+    return bisect_left(range(LATE_VERSION), True, LARGEST_INT32, key=is_refused) // 2

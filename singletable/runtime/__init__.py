@@ -30,11 +30,13 @@ from singletable.runtime.keys import (
     identity,
     in_index,
     is_guard,
+    is_left_out,
     is_record,
     key_limits,
     known_entity,
     primary_key,
     recognise,
+    recognise_among_others,
 )
 from singletable.runtime.reads.cursor import DAMAGE, cursor_of, fields_in
 from singletable.runtime.reads.filters import InvalidHandler, invalid_handler
@@ -99,7 +101,7 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.move import MoveItem
     from singletable.runtime.writes.put import Create, Put, Save, WholeWrite, put_one
     from singletable.runtime.writes.requirements import as_read, unchanged
-    from singletable.runtime.writes.unconditional import Unconditional, entry_of
+    from singletable.runtime.writes.unconditional import Unconditional, entry_of, has_ended
     from singletable.runtime.writes.update import Patch, Update, reads_first
     from singletable.runtime.writes.upsert import Upsert
     from singletable.runtime.writes.write import Prepared, Require, Write
@@ -129,10 +131,11 @@ __all__ = [
     "create_table", "cursor_of", "delete_many", "delete_matches", "entry_of", "exists", "expiry_in",
     "fetch_consistently", "fields_in", "fits", "get_by", "get_many", "get_one", "get_together",
     "guard_for", "guard_inputs", "guard_parts", "guard_prefix", "guard_text", "guards_in",
-    "guards_of", "has_passed", "hidden_attributes", "holds", "identity", "in_index",
-    "invalid_handler", "is_anonymous", "is_expired", "is_guard", "is_record", "key_limits",
-    "known_entity", "live_definition", "may_pass_singly", "missing", "models_in", "owner_of",
-    "positive", "primary_key", "put_many", "put_one", "rank_of", "read_all", "read_count",
-    "read_first", "read_one", "read_page", "reader_of", "reads_first", "recognise", "routed",
-    "rule_of", "segments_of", "select", "send_actions", "unchanged", "until_active", "vacant",
+    "guards_of", "has_ended", "has_passed", "hidden_attributes", "holds", "identity", "in_index",
+    "invalid_handler", "is_anonymous", "is_expired", "is_guard", "is_left_out", "is_record",
+    "key_limits", "known_entity", "live_definition", "may_pass_singly", "missing", "models_in",
+    "owner_of", "positive", "primary_key", "put_many", "put_one", "rank_of", "read_all",
+    "read_count", "read_first", "read_one", "read_page", "reader_of", "reads_first", "recognise",
+    "recognise_among_others", "routed", "rule_of", "segments_of", "select", "send_actions",
+    "unchanged", "until_active", "vacant",
 ]  # fmt: skip

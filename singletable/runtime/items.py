@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
+from random import SystemRandom
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -15,11 +16,11 @@ from singletable.codec.encryption import Cipher
 from singletable.codec.generated import Comparison, Decoder, build_comparison, build_decoder
 from singletable.codec.model import ModelCodec, are_equal, has_plain_equality, require_equal
 from singletable.codec.privacy import discreet_errors, discreet_fault
-from singletable.codec.records import value_in
+from singletable.codec.records import STRAY_PREFIX, RecordField, value_in
 from singletable.codec.rules import runs_validators
 from singletable.codec.scalars import epoch_seconds
 from singletable.codec.shape import MISMATCH, Unreadable
-from singletable.codec.template import Template
+from singletable.codec.template import Template, ValueTemplate
 from singletable.codec.wire import (
     Item,
     TooDeep,
@@ -36,7 +37,7 @@ from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem, ItemError, SingleTableError
 from singletable.runtime.expiry import is_expired
-from singletable.runtime.keys import EntityKeys, primary_key, recognise, shown_key
+from singletable.runtime.keys import EntityKeys, is_left_out, primary_key, recognise, shown_key
 
 Raised = TypeVar("Raised", bound=Exception)
 
@@ -45,6 +46,10 @@ def hidden_attributes(design: Design) -> frozenset[str]:
     """Key, type and TTL attributes, which never reach a model as extras."""
     names = (*design.key_attributes, design.type_attribute, design.ttl_attribute)
     return frozenset(name for name in names if name is not None)
+
+
+def _stray_attributes(entity: EntityDesign) -> list[str]:
+    return [STRAY_PREFIX + name for name, field in entity.codec.fields.items() if field.key_only]
 
 
 class ItemDecoder:
@@ -59,8 +64,14 @@ class ItemDecoder:
         self._design = design
         self._entity = entity
         self._codec = codec
-        self._hidden = hidden_attributes(design) - codec.record.attributes
+        hidden = hidden_attributes(design).union(_stray_attributes(entity))
+        self.hidden = hidden - codec.record.attributes
         self._templates = {n: t for key in entity.keys.values() for n, t in key.templates.items()}
+        self._formed_keys = {
+            name: template
+            for name, template in entity.primary.templates.items()
+            if isinstance(template, ValueTemplate) and template.shape.form
+        }
 
     @cached_property
     def keyed(self) -> dict[str, str]:
@@ -103,7 +114,7 @@ class ItemDecoder:
             except ValidationError as error:
                 raise self._invalid(item, error) from None
 
-        if self.encrypted or self._design.shared:
+        if self.encrypted or self._design.shared or self._formed_keys:
             return lambda item: decode(self.checked(self.opened(item)))
         return decode
 
@@ -120,10 +131,14 @@ class ItemDecoder:
             raise self._refusal(item, f"{field}: {fault.reason}", field=field) from None
 
     def checked(self, item: Item) -> Item:
-        """On a shared table, raises InvalidItem for a value in another form than its field's.
+        """Raises InvalidItem for a value that a save would harm by spelling it our way.
 
-        A save would respell it, and the program that wrote it might no longer read it.
+        In a primary key, it would name another item. On a shared table, the program that wrote it
+        might no longer read it.
         """
+        for name, template in self._formed_keys.items():
+            if not template.gives_again(item[name]):
+                raise self._refusal(item, _misspelling(name, template), field=template.fields[0])
         try:
             if self._design.shared:
                 self._codec.require_forms(item)
@@ -133,7 +148,7 @@ class ItemDecoder:
 
     def values(self, item: Item) -> dict[str, Any]:
         """The fields that the item holds, in attributes or in its keys, not yet validated."""
-        visible = {name: wire for name, wire in item.items() if name not in self._hidden}
+        visible = {name: wire for name, wire in item.items() if name not in self.hidden}
         values = self._codec.record.decode({"M": visible})
         fields = self._codec.fields
         for name, template in self._templates.items():
@@ -212,6 +227,12 @@ def _misspelling(attribute: str, template: Template) -> str:
     )
 
 
+def _is_only_cut(field: RecordField, stored: Item, item: Item) -> bool:
+    """Whether the new value is the stored one, less what a time's form cuts off."""
+    old, new = stored.get(field.attribute), item.get(field.attribute)
+    return bool(old and new and field.shape.holds_forms and field.shape.declared(old) == new)
+
+
 class EntityItems:
     def __init__(
         self,
@@ -228,13 +249,13 @@ class EntityItems:
         self.keys = EntityKeys(design, entity)
         self.decoder = ItemDecoder(design, entity, entity.codec, keyring)
         self.key_only = {f.attribute: f.name for f in entity.codec.fields.values() if f.key_only}
-        self.hidden = hidden_attributes(design) - entity.codec.record.attributes
+        self.hidden = self.decoder.hidden
         self.version_attribute = entity.version and entity.codec.fields[entity.version].attribute
         self.ttl_attribute = design.ttl_attribute if entity.ttl else None
         # Every attribute that a write of this entity sets or removes, besides its primary key.
         declared = (f.attribute for f in entity.codec.fields.values() if not f.key_only)
         managed = (*declared, *self.keys.derived, design.type_attribute, self.ttl_attribute)
-        self.managed = dict.fromkeys(name for name in managed if name).keys()
+        self.managed = dict.fromkeys([*filter(None, managed), *_stray_attributes(entity)]).keys()
         self.nested = [field for field in entity.codec.fields.values() if field.shape.holds_records]
         # An item shares its limit with its entries in local indexes, none of which is larger.
         self._room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
@@ -321,14 +342,28 @@ class EntityItems:
         return item
 
     def _as_spelt(self, item: Item, stored: Item) -> Item:
+        """What the write does not change stays as stored, and so out of an index that it left."""
         fields = self.codec.fields
         before, after = (self.decoder.valid_values(each, fields) for each in (stored, item))
-        steady = {n for n in before.keys() & after.keys() if are_equal(before[n], after[n])}
-        kept = {fields[name].attribute for name in steady}
-        # Also a key that the model would not write, while all that it is made from stays.
-        changed = self.keys.affected_by(fields.keys() - steady)
-        kept |= self.keys.derived.keys() - {name for key in changed for name in key.templates}
-        return item | {name: stored[name] for name in kept if name in stored}
+        steady = {
+            name
+            for name in before.keys() & after.keys()
+            if are_equal(before[name], after[name]) or _is_only_cut(fields[name], stored, item)
+        }
+        changed = fields.keys() - steady
+        # Nobody asked for a new time, and a new primary key says nothing about an index.
+        asked = changed - self.entity.primary.inputs - {self.entity.updated}
+        rewritten = {
+            name
+            for key in self.keys.affected_by(changed)
+            if not (is_left_out(key, stored, before) and key.inputs.isdisjoint(asked))
+            for name in key.templates
+        }
+        kept = {fields[name].attribute for name in steady} | (self.keys.derived.keys() - rewritten)
+        indexed = {name for key in self.keys.secondary for name in key.templates}
+        withheld = (kept & indexed) - rewritten - stored.keys()
+        item = item | {name: stored[name] for name in kept if name in stored}
+        return {name: wire for name, wire in item.items() if name not in withheld}
 
     def check_type(self, model: object) -> None:
         if type(model) is not self.entity.model:
@@ -365,9 +400,11 @@ class EntityItems:
     def first_version(self, *earlier: int) -> int:
         """For an item that is new at its key, where no copy of a former item may match it.
 
-        It is real time, which the `clock=` of a test need not be, and above all `earlier` versions.
+        It is real time, which the `clock=` of a test need not be, or random where that does not
+        fit; and it is above all `earlier` versions.
         """
-        start = time.time_ns() // 1000 if self.entity.timed_version else 1
+        most = self.entity.most_first_version
+        start = time.time_ns() // 1000 if most is None else SystemRandom().randint(1, most)
         return max([start, *(version + 1 for version in earlier)])
 
     def is_expired(self, item: Item, now: float) -> bool:

@@ -66,6 +66,14 @@ def in_index(key: KeyDesign, values: Values) -> bool | None:
     return True if key.inputs <= values.keys() else None
 
 
+def is_left_out(key: KeyDesign, stored: Item, values: Values) -> bool:
+    """Whether an item belongs in the key's index, and is not in it.
+
+    On a shared table, that may be how another program hides it.
+    """
+    return bool(in_index(key, values)) and not key.index_design.holds(stored)
+
+
 class EntityKeys:
     def __init__(self, design: Design, entity: EntityDesign) -> None:
         self._design = design
@@ -271,6 +279,16 @@ def recognise(design: Design, item: Item) -> EntityDesign | None:
         f"{listed(each.label for each in fitting)}, and {found}",
         entity=fitting[0].label if len(fitting) == 1 else None,
     )
+
+
+def recognise_among_others(design: Design, item: Item) -> EntityDesign | None:
+    """As `recognise`, for an item that a query, scan or stream came upon.
+
+    On a shared table, one of an unknown type is another program's, whatever its key.
+    """
+    if design.shared and design.type_attribute in item:
+        return known_entity(design, item)
+    return recognise(design, item)
 
 
 def known_entity(design: Design, item: Item) -> EntityDesign | None:

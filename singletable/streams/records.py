@@ -13,7 +13,14 @@ from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.compiler.table import REGION
 from singletable.errors import InvalidItem, InvalidRequest
-from singletable.runtime import EntityItems, expiry_in, fits, is_guard, known_entity, recognise
+from singletable.runtime import (
+    EntityItems,
+    expiry_in,
+    fits,
+    is_guard,
+    known_entity,
+    recognise_among_others,
+)
 
 EventKind = Literal["insert", "modify", "remove"]
 KINDS: dict[str, EventKind] = {"INSERT": "insert", "MODIFY": "modify", "REMOVE": "remove"}
@@ -204,7 +211,7 @@ def may_concern(design: Design, record: StreamRecord, entity: EntityDesign) -> b
 
 def _owner(design: Design, image: Item, wanted: Collection[str]) -> EntityDesign | None:
     try:
-        return recognise(design, image)
+        return recognise_among_others(design, image)
     except InvalidItem:
         # An item that could not be of a wanted entity must not hold up the stream.
         if any(fits(design.entities[name], image, separators=True) for name in wanted):

@@ -14,6 +14,8 @@ from singletable.admin.load.spool import Spool, SpooledRow
 from singletable.admin.load.writer import Writer
 from singletable.admin.record import Records
 from singletable.codec.slot import digest
+from singletable.codec.wire import Item
+from singletable.compiler.design import EntityDesign
 from singletable.errors import (
     AlreadyExists,
     FileProblem,
@@ -24,7 +26,7 @@ from singletable.errors import (
 from singletable.formats.files import RowPlace
 from singletable.formats.lock.contents import lock_of
 from singletable.formats.rows import Reading, read_rows
-from singletable.runtime import is_guard, is_record
+from singletable.runtime import Context, is_guard, is_record
 from singletable.transport.retries import as_job
 
 MOST_PROBLEMS = 20
@@ -109,7 +111,8 @@ def _spool(
                 if is_record(checks.design, row.item):
                     continue
                 place, source = RowPlace(file, row.line), digest(row.said or ascii(row.item))
-                yield from checks.add(SpooledRow(place, row.item, row.entity, row.verbatim, source))
+                item = row.item if reading.as_is else _as_new(checks.context, row.entity, row.item)
+                yield from checks.add(SpooledRow(place, item, row.entity, row.verbatim, source))
                 checks.any_verbatim |= row.verbatim
                 if row.entity:
                     report.entities[row.entity.label] += 1
@@ -119,6 +122,14 @@ def _spool(
                     report.others += 1
         except InvalidFile as error:
             yield from error.problems
+
+
+def _as_new(context: Context, entity: EntityDesign | None, item: Item) -> Item:
+    """With a new item's version: someone may still hold a copy that has the row's own."""
+    if entity is None or entity.version is None:
+        return item
+    items = context.items(entity)
+    return item | {str(items.version_attribute): {"N": str(items.first_version())}}
 
 
 def _forget_unless_ours(checks: Checks) -> None:

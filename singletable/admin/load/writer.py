@@ -49,6 +49,7 @@ class Restore(Write):
         key = runtime.primary_key(context.design, entry.item)
         super().__init__(context.items(entry.entity), key_values(context, entry), key)
         self.entry = entry
+        self.as_is = checks.as_is
         self.reads_first = checks.overwrite
         self.claims = checks.claims(entry)
         formers = ((guard, checks.spool.former_owner(guard.text)) for guard in self.claims)
@@ -65,10 +66,8 @@ class Restore(Write):
         for name in (self.items.entity.name, *design.rivals.get(self.items.entity.name, ())):
             entity = design.entities[name]
             watched += entity.attributes_of(runtime.guard_inputs(entity))
-        if version and stored and not same_items(stored, item):
-            # Whoever holds the stored version must not be able to write over the loaded item.
-            following = max(self.items.version_in(item), self.items.version_in(stored) + 1)
-            item = {**item, version: {"N": str(following)}}
+        if version and stored:
+            item = self._replacing(stored, version)
         kept = {guard.text for guard in guards_held(self.context, item)}
         held = guards_held(self.context, stored)
         # One that names no owner can only be claimed by an item that gives it up.
@@ -77,6 +76,14 @@ class Restore(Write):
         ]
         action = Action(self.key, runtime.unchanged(stored, filter(None, watched)), item)
         return Prepared([action], None, freed + self.handed_over, self.claims)
+
+    def _replacing(self, stored: Item, version: str) -> Item:
+        """The row's item, with a version that fails whoever holds a copy of a different item."""
+        item, last = self.entry.item, self.items.version_in(stored)
+        own = item if self.as_is else item | {version: {"N": str(last)}}
+        if same_items(stored, own):
+            return own
+        return item | {version: {"N": str(max(self.items.version_in(item), last + 1))}}
 
 
 class Writer:
@@ -108,7 +115,7 @@ class Writer:
                 apart.append(entry)
             else:
                 conditional.append(entry)
-        run(runtime.routed(partial(self._put_freely, free)))
+        run(self._repeating(free, lambda rows: runtime.routed(partial(self._put_freely, rows))))
         steps = [runtime.routed(partial(self._put_if_vacant, entry)) for entry in conditional]
         run(together(steps, context.concurrency))
         # A transaction gives each row its condition. Those with guards go in order.
@@ -131,8 +138,11 @@ class Writer:
 
     def _can_share(self, entry: SpooledRow) -> bool:
         """A transaction saves requests for twice the units, which a provisioned table lacks."""
-        is_plain = entry.entity and not entry.entity.reference and not self.design.settings.capacity
-        return bool(is_plain) and item_size(entry.item) <= SHARING_BYTES
+        settings = self.design.settings
+        # A strongly consistent global table refuses transactions.
+        if settings.capacity or settings.replicas or not entry.entity or entry.entity.reference:
+            return False
+        return item_size(entry.item) <= SHARING_BYTES
 
     def _needs_restore(self, entry: SpooledRow) -> bool:
         entity, design = entry.entity, self.design
@@ -155,7 +165,7 @@ class Writer:
             targets = yield from homes(self.context, entry, writing=True)
             place = tuple((target.table, target.shard) for target in targets)
             groups.setdefault(place, (targets, []))[1].append(entry.item)
-        writer = Unconditional(self.context, None, versioned=False)
+        writer = Unconditional(self.context, None)
         steps = [
             writer.write_copies(targets, [runtime.entry_of(item, item) for item in chunk])
             for targets, items in groups.values()
@@ -169,8 +179,9 @@ class Writer:
                 self.written.add(entry.number)
             elif isinstance(cause, OutcomeUnknown) or (entry.entity and entry.entity.reference):
                 self.doubted.add(entry.number)
-        if failure := next(filter(None, causes.values()), None):
-            raise failure
+        if causes:
+            # Rows are sent again only if every one that failed may be.
+            raise min(causes.values(), key=_may_be_repeated)
 
     def _put_if_vacant(self, entry: SpooledRow) -> Steps[None]:
         """A batch takes no condition, and would overwrite an item that came after the check."""
@@ -178,33 +189,43 @@ class Writer:
         action = Action(key, [_vacant(self.context, entry)], entry.item)
         for target in (yield from homes(self.context, entry, writing=True)):
             try:
-                yield from self._repeating(entry, partial(self._put, target, action, entry))
+                yield from self._repeating([entry], partial(self._put, target, action))
             except AlreadyExists:
                 if not (yield from self._is_stored(target, entry)):
                     raise
             self.doubted.add(entry.number)
         self.written.add(entry.number)
 
-    def _put(self, target: Target, action: Action, entry: SpooledRow) -> Steps[None]:
+    def _put(self, target: Target, action: Action, rows: Sequence[SpooledRow]) -> Steps[None]:
         answer = yield from runtime.send_actions(
             self.context, target, [action.entry(target.table_name)]
         )
         if answer.refusal:
-            raise _taken(self.context, entry) if answer.unmet else answer.refusal
+            raise _taken(self.context, rows[0]) if answer.unmet else answer.refusal
 
-    def _repeating(self, entry: SpooledRow, write: Callable[[], Steps[object]]) -> Steps[None]:
-        """After a lost reply the write is sent again, if the table is still as it was before."""
+    def _repeating(
+        self, rows: Sequence[SpooledRow], write: Callable[[Sequence[SpooledRow]], Steps[object]]
+    ) -> Steps[None]:
+        """Writes rows, and reads those whose reply is lost.
+
+        One is sent again if the table is as it was before, and no try of it can still land.
+        """
         for tries_left in reversed(range(self.context.retry.attempts)):
             try:
-                yield from write()
+                yield from write(rows)
                 return
-            except OutcomeUnknown:
-                self.doubted.add(entry.number)
-                ((_, fate),) = yield from self.checks.fates([entry])
-                if fate == "written" and not (entry.entity and entry.entity.reference):
+            except OutcomeUnknown as lost:
+                rows = [row for row in rows if row.number not in self.written]
+                self.doubted.update(row.number for row in rows)
+                fates = yield from self.checks.fates(rows)
+                self.written.update(row.number for row, fate in fates if fate == "written")
+                rows = [row for row, fate in fates if fate != "written"]
+                if not rows:
                     return
-                if fate == "contested" or not tries_left:
+                is_contested = any(fate == "contested" for _, fate in fates)
+                if is_contested or not (tries_left and _may_be_repeated(lost)):
                     raise
+            yield self.context.retry.pause(self.context.retry.attempts - tries_left)
 
     def _is_stored(self, target: Target, entry: SpooledRow) -> Steps[bool]:
         key = runtime.primary_key(self.design, entry.item)
@@ -225,11 +246,16 @@ class Writer:
                     raise
         for write in writes:
             try:
-                yield from self._repeating(
-                    write.entry, partial(runtime.commit_one, self.context, write)
-                )
+                yield from self._repeating([write.entry], partial(self._commit, write))
             except AlreadyExists:
                 (target,) = yield from homes(self.context, write.entry, writing=False)
                 if write.claims or not (yield from self._is_stored(target, write.entry)):
                     raise
             self.written.add(write.entry.number)
+
+    def _commit(self, write: Restore, rows: Sequence[SpooledRow]) -> Steps[None]:
+        return runtime.commit_one(self.context, write)
+
+
+def _may_be_repeated(cause: Exception) -> bool:
+    return isinstance(cause, OutcomeUnknown) and runtime.has_ended(cause)

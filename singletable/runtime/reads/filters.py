@@ -25,7 +25,7 @@ from singletable.runtime.expressions.terms import (
     references_in,
 )
 from singletable.runtime.items import EntityItems, ItemDecoder
-from singletable.runtime.keys import is_guard, recognise
+from singletable.runtime.keys import is_guard, recognise_among_others
 from singletable.runtime.routing import Target
 
 Decode = Callable[[Item], Any]
@@ -75,7 +75,7 @@ def sift(
             name = item[type_attribute]["S"]
             decode, tests, _ = members[name]
         except KeyError:
-            entity = recognise(design, item)
+            entity = recognise_among_others(design, item)
             if entity is None and not is_guard(design, item):
                 for member in members.values():
                     member.refuse_misspelt(item)

@@ -1,7 +1,7 @@
 """put_many and delete_many: any number of entries, a window at a time."""
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from singletable import limits
 from singletable.codec.records import value_in
@@ -10,6 +10,7 @@ from singletable.errors import (
     Failure,
     InvalidItem,
     InvalidKey,
+    OutcomeUnknown,
     Rerouted,
     SingleTableError,
 )
@@ -26,6 +27,7 @@ from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps, Take, together
 
 Source = Iterable[Any] | AsyncIterable[Any]
+MOST_DOUBTED = 1000
 
 
 class BatchEntry(NamedTuple):
@@ -48,7 +50,7 @@ def put_many(context: Context, items: EntityItems, models: Source) -> Steps[int]
 
     conditional = needs_conditional_put(items)
     prepare = (lambda model: batch_entry(Put(items, model))) if conditional else plain
-    return Batch(context, items, "put", prepare).run(models)
+    return _whole(Batch(context, items, "put", prepare, Tally()), models)
 
 
 def delete_many(context: Context, items: EntityItems, keys: Source) -> Steps[int]:
@@ -57,45 +59,81 @@ def delete_many(context: Context, items: EntityItems, keys: Source) -> Steps[int
         return BatchEntry(identity(items.design, key), values, {"DeleteRequest": {"Key": key}})
 
     prepare = (lambda key: batch_entry(Delete(items, key))) if is_conditional(items) else plain
-    return Batch(context, items, "delete", prepare).run(keys)
+    return _whole(Batch(context, items, "delete", prepare, Tally()), keys)
+
+
+def _whole(batch: "Batch", entries: Source) -> Steps[int]:
+    with batch.tally:
+        yield from batch.run(entries)
+    return batch.tally.consumed
 
 
 def batch_entry(write: Write) -> BatchEntry:
     return BatchEntry(identity(write.items.design, write.key), write.key_values, write)
 
 
+class Tally:
+    """How far a batch has got. An entry in doubt does not stop it, and is raised at its end."""
+
+    def __init__(self) -> None:
+        self.consumed = 0
+        self.failures: list[Failure] = []
+        self.doubted: Undone = {}
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None and self.failures:
+            self._stop()
+        if error and self.failures and not isinstance(error, BatchIncomplete):
+            error.add_note(f"Before that, {BatchIncomplete(self.failures, self.consumed)}")
+
+    def add(self, entries: int, failures: Sequence[Failure]) -> None:
+        """Counts a window. Raises BatchIncomplete if the batch cannot go on."""
+        self.consumed += entries
+        self.failures += failures
+        has_failed = not all(isinstance(each.cause, OutcomeUnknown) for each in failures)
+        if has_failed or len(self.failures) >= MOST_DOUBTED:
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        raise BatchIncomplete(self.failures, self.consumed) from self.failures[0].cause
+
+
 class Batch:
+    """Writes one entity's entries, a window at a time, and counts them in `tally`."""
+
     def __init__(
         self,
         context: Context,
         items: EntityItems,
         operation: str,
         prepare: Callable[[Any], BatchEntry],
+        tally: Tally,
     ) -> None:
         self.context = context
         self.items = items
         self.operation = operation
         self.prepare = prepare
-        self.consumed = 0
+        self.tally = tally
 
-    def run(self, given: Source) -> Steps[int]:
+    def run(self, given: Source) -> Steps[None]:
         """Windows follow one another, so of two entries for one key the later always wins."""
-        source = entries_of(given, f"{self.operation}_many")
+        source, tally = entries_of(given, f"{self.operation}_many"), self.tally
         size = limits.BATCH_WRITE_ITEMS * self.context.concurrency
         while True:
             try:
                 window = yield Take(source, size, self._take)
             except Exception as error:
+                state = "were sent" if tally.failures else "are done"
                 error.add_note(
-                    f"The batch's first {self.consumed} entries are done, and no others."
+                    f"The batch's first {tally.consumed} entries {state}, and no others."
                 )
                 raise
-            failures = yield from self._write_window(window)
-            self.consumed += len(window)
-            if failures:
-                raise BatchIncomplete(failures, self.consumed) from failures[0].cause
+            tally.add(len(window), (yield from self._write_window(window)))
             if len(window) < size:
-                return self.consumed
+                return
 
     def _take(self, given: Any) -> Taken:
         try:
@@ -111,14 +149,18 @@ class Batch:
             if isinstance(each, BatchEntry):
                 latest.pop(each.identity, None)
                 latest[each.identity] = each
-            elif not self.consumed:
+            elif not self.tally.consumed:
                 each.add_note(f"It is entry {position} of the batch. Nothing was written.")
                 raise each
         undone = (yield from self._write(list(latest.values()))) if latest else {}
+        doubted = self.tally.doubted
+        # An earlier entry in doubt may land after this one, and so may the caller's repeat of it.
+        undone = {key: why for key, why in doubted.items() if key in latest} | undone
+        doubted |= undone
         if not undone and len(latest) == len(window):
             return []
         failures = []
-        for position, (given, values, each) in enumerate(window, self.consumed):
+        for position, (given, values, each) in enumerate(window, self.tally.consumed):
             cause = undone.get(each.identity) if isinstance(each, BatchEntry) else each
             if cause is not None:
                 key = self.items.keys.shown(values)
@@ -168,7 +210,7 @@ class Batch:
 
     def _plain(self, targets: Sequence[Target], entries: Sequence[BatchEntry]) -> Steps[Undone]:
         items = self.items
-        writer = Unconditional(self.context, items.label, versioned=bool(items.entity.version))
+        writer = Unconditional(self.context, items.label, items.decoder.encrypted)
         return writer.write_copies(targets, [entry.work for entry in entries])
 
     def _packed(self, entries: Sequence[BatchEntry]) -> Steps[Undone]:

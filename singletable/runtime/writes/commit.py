@@ -109,7 +109,7 @@ def _write_unconditionally(
     context: Context, targets: Sequence[Target], write: Write, prepared: Prepared
 ) -> Steps[Any]:
     items, (action,) = write.items, prepared.actions
-    writer = Unconditional(context, items.label, versioned=bool(items.entity.version), single=True)
+    writer = Unconditional(context, items.label, items.decoder.encrypted, single=True)
     writer.keeps_old = prepared.returns == "ALL_OLD"
     yield from writer.write_one(targets, entry_of(action.key, action.item))
     return write.result_in(writer.old, context.now()) if writer.keeps_old else prepared.result

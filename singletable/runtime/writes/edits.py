@@ -412,15 +412,38 @@ def rewrite(
     *,
     moves: bool = False,
 ) -> tuple[Any, Item]:
-    """With `version` or the next, right keys, and every attribute that is not declared."""
+    """The model and the item that edits make of a stored item.
+
+    It has `version` or the next, right keys, and every attribute that is not declared.
+    """
     replaced = {edit.place.stored[0] for edit in edits if edit.is_literal}
     # What is replaced need not be readable.
     others = {name: wire for name, wire in sealed.items() if name not in replaced}
     stored = sealed | items.decoder.checked(items.decoder.opened(others, undeclared=moves))
-    fields = items.codec.fields.values()
+    complete, edited = _edited(items, stored, edits)
+    model, item = items.encode(_validated(items, stored, edited, edits, version), sealed=False)
+    for field in items.codec.fields.values():
+        if field.attribute in edited and field.attribute in item:
+            pair = edited[field.attribute], item[field.attribute]
+            item[field.attribute] = field.shape.keep_undeclared(*pair, edited=True)
+    removed = complete.keys() - edited.keys()
+    kept = {n: wire for n, wire in stored.items() if n not in items.managed and n not in removed}
+    return model, items.finished(kept | item, sealed, stored)
+
+
+def created(
+    items: EntityItems, start: Item, edits: Sequence[Edit], version: int | None
+) -> tuple[Any, Item]:
+    """The model and the new item that edits make of `start`: a key, and its fields' attributes."""
+    _, edited = _edited(items, start, edits)
+    return items.encode(_validated(items, start, edited, edits, version))
+
+
+def _edited(items: EntityItems, stored: Item, edits: Sequence[Edit]) -> tuple[Item, Item]:
+    """The fields' attributes, before and after the edits."""
     sources = source_attributes(edits)
     # Gives what only the keys hold, and the defaults of fields that are newer than the item.
-    unstored = [f for f in fields if f.attribute not in stored]
+    unstored = [f for f in items.codec.fields.values() if f.attribute not in stored]
     in_keys = items.decoder.values(stored).keys()
     wanted = [f.name for f in unstored if f.name in in_keys or f.attribute in sources]
     recovered = items.decoder.valid_values(stored, wanted)
@@ -434,23 +457,21 @@ def rewrite(
             if field.name in recovered and (wire := field.encode(recovered[field.name])):
                 complete[field.attribute] = wire
         in_keys_only = {name: complete[name] for name in items.key_only if name in complete}
-        edited = apply_edits(items.codec.record, stored | in_keys_only, complete, edits)
+        return complete, apply_edits(items.codec.record, stored | in_keys_only, complete, edits)
     except Unstorable as fault:
         raise items.refusal(fault) from None
+
+
+def _validated(
+    items: EntityItems, stored: Item, edited: Item, edits: Sequence[Edit], version: int | None
+) -> Any:
     values = items.codec.record.decode({"M": edited})
     if name := items.entity.version:
         values[name] = version or (values.get(name) or 0) + 1
     try:
-        model, item = items.encode(items.codec.validate(values), sealed=False)
+        return items.codec.validate(values)
     except ValidationError as error:
         raise _blamed(items, items.invalid(error), stored, edits) from None
-    for field in fields:
-        if field.attribute in edited and field.attribute in item:
-            pair = edited[field.attribute], item[field.attribute]
-            item[field.attribute] = field.shape.keep_undeclared(*pair, edited=True)
-    removed = complete.keys() - edited.keys()
-    kept = {n: wire for n, wire in stored.items() if n not in items.managed and n not in removed}
-    return model, items.finished(kept | item, sealed, stored)
 
 
 def _defaults(items: EntityItems, stored: Item, edits: Sequence[Edit]) -> dict[str, Any]:

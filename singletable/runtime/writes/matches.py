@@ -4,6 +4,7 @@ An index may lag, and another writer may come between the read and the delete. S
 key alone makes an item match, it is deleted only while it still does.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 from singletable.codec.wire import Item, comparable, same
@@ -11,11 +12,11 @@ from singletable.errors import BatchIncomplete
 from singletable.runtime.expressions.terms import attributes_in, exists, holds
 from singletable.runtime.items import EntityItems
 from singletable.runtime.keys import identity, known_entity, primary_key
-from singletable.runtime.reads.filters import Skipped
+from singletable.runtime.reads.filters import Match, Skipped
 from singletable.runtime.reads.results import reader_of
 from singletable.runtime.reads.selection import Selection
 from singletable.runtime.writes.actions import Action, Requirement
-from singletable.runtime.writes.batch import Batch, BatchEntry, batch_entry
+from singletable.runtime.writes.batch import Batch, BatchEntry, Tally, batch_entry
 from singletable.runtime.writes.guards import guard_inputs
 from singletable.runtime.writes.put import is_conditional
 from singletable.runtime.writes.requirements import unchanged
@@ -76,33 +77,34 @@ class DeleteMatch(Write):
 
 def delete_matches(selection: Selection) -> Steps[int]:
     """Gives how many it deleted. Raises BatchIncomplete."""
-    context, plan = selection.context, selection.plan
-    reader = reader_of(selection._replace(consistent=not plan.index_design.is_global))
-    taken = deleted = 0
-    while rows := (yield from reader.next_rows()):
-        for item, decode in rows:
-            if isinstance(decode, Skipped):
-                decode(item)
-        found = [
-            (known_entity(context.design, i), i) for i, d in rows if not isinstance(d, Skipped)
-        ]
-        for entity in plan.entities:
-            items = context.items(entity)
-            writes = {
-                identity(context.design, item): DeleteMatch(selection, items, item)
-                for owner, item in found
-                if owner is entity
-            }
-            batch = Batch(context, items, "delete", partial(_entry, selection))
-            try:
-                taken += yield from batch.run(writes.values())
-            except BatchIncomplete as error:
-                failures = [
-                    each._replace(position=taken + each.position, entry=each.key)
-                    for each in error.failures
-                ]
-                raise BatchIncomplete(failures, taken + error.consumed) from error.__cause__
-            deleted += sum(write.matched for write in writes.values())
+    reader = reader_of(selection._replace(consistent=not selection.plan.index_design.is_global))
+    tally, deleted = Tally(), 0
+    try:
+        with tally:
+            while rows := (yield from reader.next_rows()):
+                deleted += yield from _delete_rows(selection, rows, tally)
+    except BatchIncomplete as error:
+        failures = [each._replace(entry=each.key) for each in error.failures]
+        raise BatchIncomplete(failures, error.consumed) from error.__cause__
+    return deleted
+
+
+def _delete_rows(selection: Selection, rows: Sequence[Match], tally: Tally) -> Steps[int]:
+    context, deleted = selection.context, 0
+    for item, decode in rows:
+        if isinstance(decode, Skipped):
+            decode(item)
+    found = [(known_entity(context.design, i), i) for i, d in rows if not isinstance(d, Skipped)]
+    for entity in selection.plan.entities:
+        items = context.items(entity)
+        writes = {
+            identity(context.design, item): DeleteMatch(selection, items, item)
+            for owner, item in found
+            if owner is entity
+        }
+        batch = Batch(context, items, "delete", partial(_entry, selection), tally)
+        yield from batch.run(writes.values())
+        deleted += sum(write.matched for write in writes.values())
     return deleted
 
 

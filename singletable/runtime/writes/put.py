@@ -71,7 +71,7 @@ def put_one(
 
     def write() -> "Steps[Any]":
         target = yield from context.router.home(items.entity, vars(stored), writing=True)
-        writer = Unconditional(context, items.label, versioned=False, single=True)
+        writer = Unconditional(context, items.label, items.decoder.encrypted, single=True)
         yield from writer.write_one([target], entry_of(item, item))
         return stored
 
@@ -178,7 +178,10 @@ class Save(WholeWrite):
         item = self.item
         if stored is not None:
             item = self._beside(stored)
-            requirements += unchanged(stored, (field.attribute for field in self.nested))
+            kept = [field.attribute for field in self.nested]
+            if items.design.shared:
+                kept += items.keys.derived
+            requirements += unchanged(stored, kept)
         clauses = [
             Clause("SET", (name,), Value(wire))
             for name, wire in item.items()

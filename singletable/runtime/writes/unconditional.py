@@ -1,10 +1,10 @@
 """Puts and deletes without a condition, alone or in a batch.
 
 Sending one again is not harmless: it would undo what another writer did after the first try. So
-when a reply is lost, the table is asked what happened.
+after a lost reply it counts as written only if the table proves that, and is otherwise in doubt.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from singletable.codec.wire import Item, same_items
@@ -25,18 +25,29 @@ def entry_of(key: Item, item: Item | None) -> WriteRequest:
     return {"PutRequest": {"Item": item}} if item else {"DeleteRequest": {"Key": key}}
 
 
+def has_ended(lost: OutcomeUnknown) -> bool:
+    """Whether DynamoDB itself answered every try of a write, so that none can land later."""
+    refusal = lost.__cause__
+    return isinstance(refusal, Refusal) and refusal.kind == "failed" and not refusal.after_doubt
+
+
 class Unconditional:
     """Writes up to 25 entries. With `single`, one entry goes as a PutItem or DeleteItem.
 
-    A `versioned` entity's entry is never sent twice: its key may hold a new item by then.
+    `sealed` names the attributes that were encrypted for this write, as for no other.
     """
 
     def __init__(
-        self, context: Context, label: str | None, *, versioned: bool, single: bool = False
+        self,
+        context: Context,
+        label: str | None,
+        sealed: Collection[str] = (),
+        *,
+        single: bool = False,
     ) -> None:
         self._context = context
         self._label = label
-        self._versioned = versioned
+        self._sealed = sealed
         self._single = single
         self.keeps_old = False  # for a single write: whether to learn what it replaced
         self._replaced: list[Item] = []
@@ -48,29 +59,47 @@ class Unconditional:
 
     def write(self, target: Target, entries: Sequence[WriteRequest]) -> Steps[Undone]:
         """Gives why each entry that is not known to be written is not."""
-        retry, left = self._context.retry, list(entries)
-        lost: SingleTableError | None = None
-        for failures in range(retry.attempts):
-            if lost:
-                yield retry.pause(failures)
+        left, cause = yield from self._send(target, list(entries))
+        if isinstance(cause, TooLarge) and len(left) > 1:
+            half = len(left) // 2
+            undone = yield from self.write(target, left[:half])
+            return undone | (yield from self.write(target, left[half:]))
+        if isinstance(cause, OutcomeUnknown) and isinstance(cause.__cause__, Refusal):
+            if self._context.retry.resend:
+                left = yield from self._resend(target, left)
+            else:
+                left = yield from self._unproven(target, left, cause)
+        return self._undone(left, cause)
+
+    def _resend(self, target: Target, left: list[WriteRequest]) -> Steps[list[WriteRequest]]:
+        """Gives the entries that no further try is known to have written."""
+        retry = self._context.retry
+        for failures in range(1, retry.attempts):
+            yield retry.pause(failures)
             left, cause = yield from self._send(target, left)
-            if isinstance(cause, TooLarge) and len(left) > 1:
-                half = len(left) // 2
-                undone = yield from self.write(target, left[:half])
-                return undone | (yield from self.write(target, left[half:]))
-            refusal = cause.__cause__ if isinstance(cause, OutcomeUnknown) else None
-            if not isinstance(refusal, Refusal):
-                return self._undone(left, _doubted(cause) if cause and lost else cause)
-            lost = cause
-            try:
-                found = yield from self._read(target, left)
-            except SingleTableError:
+            if not isinstance(cause, OutcomeUnknown):
                 break
-            left = [e for e, item in zip(left, found, strict=True) if not _shows(item, e)]
-            # Without an answer from DynamoDB itself, the first try may yet land after a second.
-            if not left or self._versioned or refusal.kind != "failed":
-                break
-        return self._undone(left, lost)
+        return left
+
+    def _unproven(
+        self, target: Target, entries: list[WriteRequest], lost: OutcomeUnknown
+    ) -> Steps[list[WriteRequest]]:
+        """Reads the entries back, and gives those that stay in doubt.
+
+        While a try may be on its way, an item that is as it would leave it proves nothing: the
+        item may have been so before, and the try would then undo a later write.
+        """
+        provable = [each for each in entries if has_ended(lost) or self._is_unlike_any(each)]
+        try:
+            found = yield from self._read(target, provable)
+        except SingleTableError:
+            return entries
+        shown = [e for e, item in zip(provable, found, strict=True) if _shows(item, e)]
+        return [each for each in entries if each not in shown]
+
+    def _is_unlike_any(self, entry: WriteRequest) -> bool:
+        item = _item_of(entry)
+        return any("B" in item.get(name, ()) for name in self._sealed)
 
     def write_one(self, targets: Sequence[Target], entry: WriteRequest) -> Steps[None]:
         """Raises the cause, unless it is known to be written."""
@@ -140,17 +169,12 @@ class Unconditional:
         return {self._identity(entry): cause for entry in entries} if cause else {}
 
 
+def _item_of(entry: WriteRequest) -> Item:
+    return entry.get("PutRequest", {}).get("Item", {})
+
+
 def _shows(stored: Item, entry: WriteRequest) -> bool:
-    return same_items(stored, entry.get("PutRequest", {}).get("Item", {}))
-
-
-def _doubted(error: SingleTableError) -> SingleTableError:
-    """What a later try failed to write, the one that DynamoDB failed may have written."""
-    if isinstance(error, OutcomeUnknown):
-        return error
-    unknown = OutcomeUnknown.after(f"{error}, and an earlier try ended in a server error")
-    unknown.__cause__ = error
-    return unknown
+    return same_items(stored, _item_of(entry))
 
 
 def _unsettled(cause: object) -> SingleTableError:

@@ -325,6 +325,9 @@ class Update(KeyedWrite):
         if items.entity.ttl in self.touched and items.ttl_attribute in items.hidden:
             derived[str(items.ttl_attribute)] = items.expiry(known)
         clauses += _clauses(derived)
+        if items.design.shared:
+            # Whether an item joins an index that it is not in depends on what is stored.
+            assumptions += [exists(name) for name, wire in derived.items() if wire]
         if name := items.version_attribute:
             assumptions.append(has_tag((name,), "N") | missing(name))
         return clauses + self._next_version(), assumptions + self._key_fields_stored()
@@ -372,7 +375,7 @@ class Update(KeyedWrite):
             changed = {n: item.get(n) for n in names if not same(item.get(n), stored.get(n))}
             replaced = {e.field for e in self.edits if e.is_literal} - guard_inputs(items.entity)
             changed |= {name: item.get(name) for name in sorted(self._attributes(replaced))}
-            changed |= items.keys.rewritten(self.affected, vars(model))
+            changed |= {n: item.get(n) for n in items.keys.rewritten(self.affected, vars(model))}
             if items.entity.ttl in replaced:
                 changed[str(items.ttl_attribute)] = item.get(str(items.ttl_attribute))
             used = {*items.managed, *changed} - self._attributes(replaced)
@@ -407,6 +410,8 @@ class Update(KeyedWrite):
         derived = items.keys.rewritten(self.affected, vars(model)).keys()
         if items.decoder.only_in_keys(stored, used | self._attributes(self.touched)):
             used |= items.keys.derived.keys()
+        if items.design.shared:
+            used |= derived
         if items.entity.ttl in self.touched and items.ttl_attribute in items.hidden:
             written.add(str(items.ttl_attribute))
         clauses += _clauses({name: item.get(name) for name in sorted(written | derived)})

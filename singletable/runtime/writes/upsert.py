@@ -26,7 +26,7 @@ from singletable.runtime.expressions.terms import (
 )
 from singletable.runtime.keys import primary_key
 from singletable.runtime.writes.actions import Action, Requirement
-from singletable.runtime.writes.edits import bind_changes, rewrite
+from singletable.runtime.writes.edits import bind_changes, created
 from singletable.runtime.writes.guards import guards_of
 from singletable.runtime.writes.requirements import Requirements, enforce
 from singletable.runtime.writes.update import Update
@@ -74,7 +74,7 @@ class Upsert(Update):
         edits = [edit for edit in self.edits if edit.field not in stamps]
         edits += bind_changes(items, (), stamps)
         try:
-            model, item = rewrite(items, self._start, edits, version)
+            model, item = created(items, self._start, edits, version)
         except InvalidStoredItem as error:
             raise error.as_kind(InvalidItem) from None
         if not same_items(primary_key(items.design, item), self.key):
@@ -128,9 +128,9 @@ class Upsert(Update):
         items, entity = self.items, self.items.entity
         exact = items.keys.exact_fields
         names = {a for a, field in items.decoder.keyed.items() if field not in exact}
-        names |= {
-            n for key in items.keys.secondary if not key.inputs <= exact for n in key.templates
-        }
+        for key in items.keys.secondary:
+            if items.design.shared or not key.inputs <= exact:
+                names |= key.templates.keys()
         names |= entity.attributes_of([entity.created] if entity.created else [])
         return names | ({items.ttl_attribute} if items.ttl_attribute else set())
 
