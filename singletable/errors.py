@@ -227,11 +227,11 @@ class TransactionFailed(SingleTableError):
 
 
 class BatchIncomplete(SingleTableError):
-    """A batch stopped after taking `consumed` entries. All of those are done but `failures`."""
+    """A batch took `consumed` entries, and all of those are done but `failures`."""
 
     def __init__(self, failures: Sequence[Failure], consumed: int) -> None:
         heading = (
-            f"the batch stopped after {consumed} entries; {len(failures)} of them are not done, "
+            f"the batch took {consumed} entries; {len(failures)} of them are not known to be done, "
             "and no later entry was tried:"
         )
         super().__init__("\n  ".join([heading, *map(str, failures[:10])]))

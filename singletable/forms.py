@@ -13,6 +13,7 @@ __all__ = [
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MOST_UNPACKED_BYTES = 16 * 1024 * 1024
+MOST_UNPACKED_VALUES = 1_000_000
 
 
 class Form:
@@ -149,7 +150,7 @@ class JsonText(PackedForm):
 class Compressed(PackedForm):
     """A value in gzip: text as UTF-8, bytes as they are, and anything else as JSON.
 
-    It holds up to 16 MB before compression, and a read unpacks no more than that.
+    It holds up to 16 MB and a million values before compression, and a read unpacks no more.
     """
 
     def _pack(self, content: bytes) -> bytes:

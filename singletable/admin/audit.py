@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any, NamedTuple
 
 from singletable import Database, limits, runtime
@@ -16,6 +17,7 @@ from singletable.admin.repair.forms import (
     Problems,
     UnknownForm,
 )
+from singletable.admin.repair.gaps import Gaps
 from singletable.admin.repair.ledger import Ledger
 from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
 from singletable.admin.repair.repairs import Repairer
@@ -23,6 +25,7 @@ from singletable.admin.tables import drift, scan_pages, tables_of
 from singletable.codec.wire import Item, item_size, key_text, same
 from singletable.compiler.design import EntityDesign
 from singletable.compiler.findings import listed
+from singletable.formats.lock import read_lock
 from singletable.formats.lock.contents import lock_of
 from singletable.runtime import Context, ScanPage, Target
 from singletable.transport.retries import as_job
@@ -80,6 +83,7 @@ class AuditReport:
 def audit(
     db: Database,
     *,
+    lock: str | PathLike[str] | None = None,
     fix: bool = False,
     replace_existing: bool = False,
     segments: int = 4,
@@ -93,10 +97,12 @@ def audit(
     Only `fix` writes. Rates are in capacity units a second. The report counts every problem, and
     lists `limit` of each kind. `progress` is told the number of items in each page. With `fix`,
     raises InvalidRequest if the model is older than the table's recorded revision.
-    On a shared table, a fix replaces what is stored only with `replace_existing`.
+    On a shared table, a fix replaces what is stored only with `replace_existing`. Without that,
+    it adds a missing index key only if the `lock` file shows that the key is new.
     """
     context, report = db.context, AuditReport(Problems(limit))
     reads, writes = Pacer(read_rate, "read_rate"), Pacer(write_rate, "write_rate")
+    history = read_lock(lock) if lock and context.design.shared else None
     targets = []
     for target in tables_of(context):
         found = drift(context, target)
@@ -109,7 +115,7 @@ def audit(
         if (digest := lock_of(context.design).digest) != record.digests[-1]:
             record.refuse_older([digest])
     with closing(Ledger()) as ledger:
-        forms = CurrentForms(context)
+        forms = CurrentForms(context, Gaps(context.design, history, replaces=replace_existing))
         settler = Repairer(
             context,
             forms,

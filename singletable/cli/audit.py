@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from singletable import limits
 from singletable.admin.audit import audit
 from singletable.admin.repair.forms import Problems
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
+from singletable.cli.diff import lock_path
 from singletable.cli.models import load_model
 from singletable.cli.output import note, printable, progress, show, show_json, show_table
 from singletable.compiler.findings import counted
@@ -56,10 +58,12 @@ def command(
 
     Fails if a problem remains.
     """
-    db = load_model(model).open(env, table_name, writes=fix)
+    loaded = load_model(model)
+    db, lock = loaded.open(env, table_name, writes=fix), Path(lock_path(loaded, None))
     with item_progress("Reading items") as advance:
         report = audit(
             db,
+            lock=lock if lock.exists() else None,
             fix=fix,
             replace_existing=replace_existing,
             segments=segments,

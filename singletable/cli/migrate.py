@@ -35,6 +35,10 @@ def command(
         bool, typer.Option("--keep-old", help="Leave former index keys, and drop nothing yet.")
     ] = False,
     replace_existing: ReplaceOption = False,
+    reencrypt: Annotated[
+        bool,
+        typer.Option("--reencrypt", help="Encrypt every encrypted value anew, to rotate keys."),
+    ] = False,
     forgets: Annotated[
         bool, typer.Option("--forget", help="Only delete the record, before older code runs again.")
     ] = False,
@@ -81,6 +85,7 @@ def command(
             final=final,
             keep_old=keep_old,
             replace_existing=replace_existing,
+            reencrypt=reencrypt,
             entities=entity or None,
             segments=segments,
             only_segments=segment or None,

@@ -3,15 +3,16 @@
 The sharding package is imported only for a design that has a sharding.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from singletable import runtime
 from singletable.client.query import AsyncRangeQuery, RangeQuery
 from singletable.client.repository import AsyncRepository, Model, Repository
 from singletable.client.transaction import Transaction
 from singletable.compiler.compile import compile_table
+from singletable.compiler.design import EntityDesign
 from singletable.errors import InvalidRequest
 from singletable.runtime import Context, ContextOptions, ItemRef, Target
 from singletable.schema.table import Table
@@ -19,6 +20,9 @@ from singletable.transport.choice import transport_for
 from singletable.transport.protocol import CONNECTIONS
 from singletable.transport.steps import Steps
 from singletable.transport.sync_driver import run
+
+if TYPE_CHECKING:
+    from singletable.transport.async_driver import AsyncDriver
 
 
 class Options(ContextOptions, total=False):
@@ -91,7 +95,7 @@ class Database:
 
     def query(self, pattern: str, /, **by: Any) -> RangeQuery[Any, Any, Any]:
         """A lazy query of the access `pattern`. `by` has a value for each of its `by` fields."""
-        return RangeQuery(runtime.select(self.context, pattern, by), run)
+        return RangeQuery(runtime.select(self.context, pattern, by))
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -155,7 +159,12 @@ class AsyncDatabase:
 
     def query(self, pattern: str, /, **by: Any) -> AsyncRangeQuery[Any, Any, Any]:
         """A lazy query of the access `pattern`. `by` has a value for each of its `by` fields."""
-        return AsyncRangeQuery(runtime.select(self.context, pattern, by), self._driver.run)
+        selection = runtime.select(self.context, pattern, by)
+        return AsyncRangeQuery(selection, self._driver_for(selection.plan.entities))
+
+    def _driver_for(self, entities: Iterable[EntityDesign]) -> "AsyncDriver":
+        has_keyring = self.context.keyring is not None
+        return self._driver.aside_if(has_keyring and any(each.is_encrypted for each in entities))
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -165,7 +174,8 @@ class AsyncDatabase:
             yield transaction
         finally:
             writes = transaction._end()
-        await self._driver.run(runtime.commit_together(self.context, writes))
+        driver = self._driver_for(write.items.entity for write in writes)
+        await driver.run(runtime.commit_together(self.context, writes))
 
     @overload
     async def get_together(self, a: ItemRef[A], b: ItemRef[B], /) -> tuple[A | None, B | None]: ...
@@ -181,7 +191,8 @@ class AsyncDatabase:
     async def get_together(self, *refs: ItemRef[A]) -> tuple[A | None, ...]: ...
     async def get_together(self, *refs: ItemRef[Any]) -> tuple[Any, ...]:
         """The item or None for each of up to 100 `refs`, as they all were at one instant."""
-        return await self._driver.run(runtime.get_together(self.context, refs))
+        driver = self._driver_for(ref.items.entity for ref in refs if isinstance(ref, ItemRef))
+        return await driver.run(runtime.get_together(self.context, refs))
 
     async def create_table(self) -> None:
         """For local work: the Terraform's tables, without replicas. Raises AlreadyExists."""

@@ -1,12 +1,15 @@
 """Queries: immutable, lazy, and read a page at a time."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Generic, NoReturn, Self, TypeVar, cast
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from singletable import runtime
 from singletable.errors import NotABoolean
 from singletable.runtime import Condition, InvalidHandler, Page, Reader, Selection
 from singletable.transport.sync_driver import run
+
+if TYPE_CHECKING:
+    from singletable.transport.async_driver import AsyncDriver
 
 Entity = TypeVar("Entity")
 Bound = TypeVar("Bound")
@@ -15,12 +18,12 @@ Bound = TypeVar("Bound")
 class Refinable(Generic[Entity]):
     """Each call gives a new query, and sends nothing."""
 
-    def __init__(self, selection: Selection, run: Any) -> None:
+    def __init__(self, selection: Selection, driver: Any = None) -> None:
         self._selection = selection
-        self._run = run
+        self._driver = driver  # an AsyncDriver, for an async query
 
     def _with(self, selection: Selection) -> Self:
-        return type(self)(selection, self._run)
+        return type(self)(selection, self._driver)
 
     def where(self, condition: Condition[Entity]) -> Self:
         """Keep the items that meet the condition. The others are still read, and billed."""
@@ -86,9 +89,10 @@ def iterate(reader: Reader) -> Iterator[Any]:
         yield from runtime.models_in(rows)
 
 
-async def iterate_async(reader: Reader, run: Callable[..., Any]) -> AsyncIterator[Any]:
-    while (rows := await run(reader.next_rows())) is not None:
-        for model in runtime.models_in(rows):
+async def iterate_async(reader: Reader, driver: "AsyncDriver") -> AsyncIterator[Any]:
+    while (rows := await driver.run(reader.next_rows())) is not None:
+        models = runtime.models_in(rows)
+        while (model := await driver.work(next, models, None)) is not None:
             yield model
 
 
@@ -137,28 +141,28 @@ class AsyncQuery(Refinable[Entity], Generic[Result, Entity]):
     """As Query, awaited."""
 
     def __aiter__(self) -> AsyncIterator[Result]:
-        return iterate_async(runtime.reader_of(self._selection), self._run)
+        return iterate_async(runtime.reader_of(self._selection), self._driver)
 
     async def all(self) -> list[Result]:
         """Every match, in a list. Raises InvalidItem if one fails validation."""
-        return cast("list[Result]", await self._run(runtime.read_all(self._selection)))
+        return cast("list[Result]", await self._driver.run(runtime.read_all(self._selection)))
 
     async def first(self) -> Result | None:
         """The first match, or None."""
-        return cast("Result | None", await self._run(runtime.read_first(self._selection)))
+        return cast("Result | None", await self._driver.run(runtime.read_first(self._selection)))
 
     async def one(self) -> Result | None:
         """The only match, or None. Raises MultipleFound if there are several."""
-        return cast("Result | None", await self._run(runtime.read_one(self._selection)))
+        return cast("Result | None", await self._driver.run(runtime.read_one(self._selection)))
 
     async def count(self) -> int:
         """The number of matches. Each is still read, and billed."""
-        return cast(int, await self._run(runtime.read_count(self._selection)))
+        return cast(int, await self._driver.run(runtime.read_count(self._selection)))
 
     async def page(self, size: int, cursor: str | None = None) -> Page[Result]:
         """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor."""
         return cast(
-            "Page[Result]", await self._run(runtime.read_page(self._selection, size, cursor))
+            "Page[Result]", await self._driver.run(runtime.read_page(self._selection, size, cursor))
         )
 
     async def delete(self) -> int:
@@ -166,7 +170,7 @@ class AsyncQuery(Refinable[Entity], Generic[Result, Entity]):
 
         One that no longer matches when its turn comes is left. Raises BatchIncomplete.
         """
-        return cast(int, await self._run(runtime.delete_matches(self._selection)))
+        return cast(int, await self._driver.run(runtime.delete_matches(self._selection)))
 
 
 class AsyncRangeQuery(

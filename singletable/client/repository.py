@@ -163,7 +163,8 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
     def __init__(self, context: Context, model: type[Model], driver: "AsyncDriver") -> None:
         self._context = context
         self._items = context.items_of(model)
-        self._run = driver.run
+        self._driver = driver.aside_if(bool(self._items.decoder.encrypted))
+        self._run = self._driver.run
 
     async def _commit(self, write: "runtime.Write") -> Model:
         model: Model = await self._run(runtime.commit_one(self._context, write))
@@ -266,4 +267,4 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         self, *, segments: int = 1, where: Condition[Model] | None = None, consistent: bool = False
     ) -> AsyncScan[Model]:
         scan = runtime.EntityScan(self._context, self._items, segments, where, consistent)
-        return AsyncScanIterator(scan, self._run)
+        return AsyncScanIterator(scan, self._driver)

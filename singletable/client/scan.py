@@ -12,15 +12,15 @@ Model = TypeVar("Model")
 
 
 class _Lazy:
-    def __init__(self, scan: EntityScan, run: Any = run) -> None:
+    def __init__(self, scan: EntityScan, driver: Any = None) -> None:
         self._scan = scan
-        self._run = run
+        self._driver = driver  # an AsyncDriver, for an async scan
         self._rest: Any = None
 
     def on_invalid(self, handler: InvalidHandler) -> Self:
         scan = copy(self._scan)
         scan.on_invalid = runtime.invalid_handler(handler)
-        return type(self)(scan, self._run)
+        return type(self)(scan, self._driver)
 
 
 class ScanIterator(_Lazy, Generic[Model]):
@@ -40,8 +40,8 @@ class AsyncScanIterator(_Lazy, Generic[Model]):
         return self
 
     async def __anext__(self) -> Model:
-        self._rest = self._rest or iterate_async(runtime.ScanReader(self._scan), self._run)
+        self._rest = self._rest or iterate_async(runtime.ScanReader(self._scan), self._driver)
         return cast(Model, await anext(self._rest))
 
     async def page(self, size: int, cursor: str | None = None) -> Page[Model]:
-        return cast("Page[Model]", await self._run(self._scan.page(size, cursor)))
+        return cast("Page[Model]", await self._driver.run(self._scan.page(size, cursor)))

@@ -1,6 +1,9 @@
 """Seals and opens an item's encrypted attributes. All cryptography is the AWS Encryption SDK's."""
 
 import json
+import os
+import threading
+import weakref
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +17,8 @@ from singletable.errors import InvalidRequest, RequestFailed
 # The encryption context, which a message holds in its header, in the clear.
 ATTRIBUTE, PLACE = "singletable:attribute", "singletable:place"
 KEYRING_FAILED = "KeyringFailed"
+# By process, since a fork may copy one that is held, and by keyring.
+_locks: dict[tuple[int, int], threading.Lock] = {}
 
 
 def is_ciphertext(wire: Wire) -> bool:
@@ -25,6 +30,14 @@ def is_keyring(value: object) -> bool:
     return hasattr(value, "on_decrypt")
 
 
+def _lock_of(keyring: object) -> threading.Lock:
+    """AWS's caching and KMS keyrings must not be used by two threads at once."""
+    owner, lock = (os.getpid(), id(keyring)), threading.Lock()
+    if _locks.setdefault(owner, lock) is lock:
+        weakref.finalize(keyring, _locks.pop, owner, None)
+    return _locks[owner]
+
+
 class Cipher:
     """Its methods raise InvalidRequest without a keyring, and RequestFailed if that fails."""
 
@@ -34,7 +47,10 @@ class Cipher:
         self.has_keyring = keyring is not None
 
     def sealed(self, item: Item, stored: Item | None = None, opened: Item | None = None) -> Item:
-        """What `stored` has at the same key, and `opened` shows to be equal, is not sealed anew."""
+        """The item with its plaintext encrypted.
+
+        What `stored` has at the same key, and `opened` shows to be equal, is not encrypted anew.
+        """
         stays = stored and all(same(stored[name], item[name]) for name in self._key_names)
         sealed = dict(item)
         for name, wire in item.items():
@@ -76,7 +92,8 @@ class Cipher:
         damage = (exceptions.SerializationError, exceptions.NotSupportedError)
         options = {"keyring": self._keyring, "encryption_context": self._context(item, attribute)}
         try:
-            result: bytes = getattr(self._client, action)(source=source, **options)[0]
+            with _lock_of(self._keyring):
+                result: bytes = getattr(self._client, action)(source=source, **options)[0]
         except Exception as error:
             if action == "decrypt" and isinstance(error, (*damage, InvalidSignature, InvalidTag)):
                 raise Unstorable("its ciphertext is damaged", attribute) from None

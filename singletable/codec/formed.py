@@ -16,6 +16,7 @@ from singletable.codec.wire_json import from_plain, to_plain
 from singletable.forms import Form
 
 _DIGITS = Context(prec=limits.NUMBER_DIGITS)
+_JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*+"?'
 
 
 class FormError(ValueError):
@@ -93,13 +94,17 @@ class Timed(Formed):
 
     form: forms.TimeForm
 
+    def __init__(self, inner: Shape, form: forms.TimeForm) -> None:
+        super().__init__(inner, form, form.tag)
+        if isinstance(form, forms.IsoText) and inner is scalars.DATETIME:
+            self.zone_marks = "+"
+
     def encode_accepted(self, value: date) -> Wire:
-        keeps_naive = isinstance(self.form, forms.IsoText)
         if not isinstance(value, datetime):
             value = datetime(value.year, value.month, value.day, tzinfo=UTC)
         elif value.utcoffset() is not None:
             value = datetime.fromisoformat(scalars.datetime_text(value))
-        elif not keeps_naive:
+        elif not self.zone_marks:
             raise NaiveTime
         return {self.form.tag: str(self.form.encode(value))}
 
@@ -207,8 +212,8 @@ class Gzipped(Packed):
         return min(self.inner.tags) if is_plain else None
 
     def reform(self, wire: Wire) -> Wire:
-        content = wire[self._plain_tag] if self._plain_tag else _json_of(wire)
         try:
+            content = wire[self._plain_tag] if self._plain_tag else _few_values(_json_of(wire))
             return {"B": self.form.encode(_utf8(content) if isinstance(content, str) else content)}
         except ValueError as error:
             raise Unstorable(str(error)) from None
@@ -219,7 +224,7 @@ class Gzipped(Packed):
         except ValueError as error:
             raise FormError(str(error)) from None
         if self._plain_tag is None:
-            return _wire_of(content.decode())
+            return _wire_of(_few_values(content.decode()))
         return {self._plain_tag: content if self._plain_tag == "B" else content.decode()}
 
 
@@ -262,6 +267,18 @@ def _json_of(wire: Wire) -> str:
     return "null" if tag == "NULL" else json.dumps(content, ensure_ascii=False)
 
 
+def _few_values(text: str) -> str:
+    """The JSON text. Raises FormError if parsing it would take far more memory than it does."""
+
+    def count(text: str) -> int:
+        return sum(map(text.count, ",[{"))
+
+    most = forms.MOST_UNPACKED_VALUES
+    if count(text) > most and count(re.sub(_JSON_STRING, "", text)) > most:
+        raise FormError(f"unpacked, it is over the limit of {most:,} values")
+    return text
+
+
 def _wire_of(text: str) -> Wire:
     try:
         return UNTYPED.encode(json.loads(text, parse_float=Decimal))
@@ -282,7 +299,7 @@ def in_form(inner: Shape, form: object) -> Formed:
             r"(?=.*Y)(?!.*(.).*\1)[YmdjHMSfz]+", form.units
         ):
             raise Unstorable(f"{form} needs %Y, and takes %m %d %j %H %M %S %f and %z, each once")
-        return Timed(inner, form, form.tag)
+        return Timed(inner, form)
     if isinstance(form, forms.Encrypted):
         return Sealed(inner, form, "B")
     if isinstance(form, forms.PackedForm):

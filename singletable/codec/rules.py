@@ -56,6 +56,13 @@ class Rules:
         settings = (self._config or {}, *self._own_nodes(self._schema))
         return any(node.get(name) for node in settings for name in CONVERTING)
 
+    @cached_property
+    def zone_constraint(self) -> object:
+        """Of a time: "aware" or "naive" if its type takes only those."""
+        return next(
+            filter(None, (n.get("tz_constraint") for n in self._own_nodes(self._schema))), None
+        )
+
     def validate(self, value: Any, *, stored: bool = False) -> Any:
         """Run the validators that need no other field. Raises ValidationError."""
         options: Any = {"strict": False, "by_name": True, "by_alias": False if stored else None}

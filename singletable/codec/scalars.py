@@ -264,6 +264,7 @@ TIME = Textual(
     time.fromisoformat,
     (15, ".", "Z+-"),
 )
+DATETIME.zone_marks, TIME.zone_marks = "Z", "+-"
 UUID_TEXT = Textual(UUID, "uuid", str, UUID, (36, "", "ABCDEF"))
 INTEGER = Number(int, "int", read_integer)
 FLOAT = Number(float, "float", float)

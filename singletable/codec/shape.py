@@ -63,6 +63,7 @@ class Shape:
     is_packed = False  # in a form whose content DynamoDB cannot test
     is_encrypted = False
     is_ordered = True  # whether what is stored sorts as the values do, where they sort
+    zone_marks = ""  # of a time that is stored with or without a zone: one with has one of these
     member: "Shape | None" = None  # of a list, a set or a dict
     key: "Shape | None" = None  # of a dict
     by_value: Mapping[Any, Any] = MappingProxyType({})  # of an enum or a Literal: its options

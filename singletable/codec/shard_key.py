@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from singletable.codec import scalars
+from singletable.codec import scalars, stable_text
 from singletable.codec.keytext import KEY_TEXTS, escape
 from singletable.codec.slot import Slot
 from singletable.codec.wire import Unstorable, as_decimal, number_text, significant_digits
@@ -56,7 +56,7 @@ class ShardKeyCodec:
     def _canonical(self, slot: Slot, value: Any) -> Any:
         """As a key gives it back, so that two spellings of one key cannot reach two shards."""
         if slot.field in self.lowered and slot.shape is scalars.TEXT:
-            return slot.plain(value).lower()
+            return stable_text.lower(slot.plain(value))
         return slot.parse(slot.render(value))
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from singletable.codec import keytext, scalars
+from singletable.codec import keytext, scalars, stable_text
 from singletable.codec.formed import Custom, Timed
 from singletable.codec.keytext import KEY_TEXTS, Bucket, KeyText, escape, unescape
 from singletable.codec.language import Language, Symbol, anything_but, exactly, in_case, one_of
@@ -19,7 +19,7 @@ from singletable.codec.untyped import UNTYPED, Serialised
 from singletable.codec.wire import Unstorable, text_size
 
 MOST_SHARDS = 1000
-CASES: dict[str, Callable[[str], str]] = {"lower": str.lower, "upper": str.upper}
+CASES: dict[str, Callable[[str], str]] = {"lower": stable_text.lower, "upper": stable_text.upper}
 RAW_TEXTS: dict[Shape, KeyText] = {
     scalars.INTEGER: keytext.RAW_INTEGER,
     scalars.BOOLEAN: keytext.RAW_BOOLEAN,
@@ -182,6 +182,12 @@ class Slot:
         return self.uses_field and not (self._steps or self.nested or self.optional)
 
     @property
+    def blank_is_none(self) -> bool:
+        """Whether "" gives the key that None does: it is :optional text at the key's end."""
+        is_last_text = self.followed_by is None and self.shape in (scalars.TEXT, UNTYPED)
+        return self.optional and is_last_text and not (self.fixed_width or self.shards)
+
+    @property
     def fixed_width(self) -> bool:
         return self.shards is None and bool(self.hashed or self.width or self._text.fixed_width)
 
@@ -269,7 +275,7 @@ class Slot:
         if self.shards:
             return keytext.UNPADDED
         if self.hashed:
-            return in_case(keytext.DIGEST, str.upper if self._steps[-1] is str.upper else str)
+            return in_case(keytext.DIGEST, str.upper if self._steps[-1] is CASES["upper"] else str)
         if self.options is not None:
             return tuple(exactly(self.render(option)) for option in self.options)
         if self.width:

@@ -11,6 +11,7 @@ from singletable.codec.containers import ListShape, MapShape, SetShape
 from singletable.codec.rules import has_serialiser, inputs_of
 from singletable.codec.scalars import BINARY, BOOLEAN, DECIMAL, NULL, TEXT, plain_value
 from singletable.codec.shape import MISMATCH, Marks, Shape, Unreadable
+from singletable.codec.stable_text import address_text
 from singletable.codec.wire import TAGS, Unstorable, Wire
 from singletable.limits import NUMBER_DIGITS
 
@@ -130,11 +131,13 @@ class Serialised(Shape):
 
     def _dump(self, value: object) -> Any:
         try:
-            return self.adapter.dump_python(value, mode="json", round_trip=True, warnings="error")
+            plain = self.adapter.dump_python(value, mode="json", round_trip=True, warnings="error")
         except PydanticSerializationError:
             if not isinstance(value, self.as_text):
                 raise
-        return str(value)
+            return str(value)
+        is_address = isinstance(plain, str) and type(value).__module__ == "ipaddress"
+        return address_text(plain) if is_address else plain
 
 
 def is_encoding(marker: object) -> bool:

@@ -164,6 +164,19 @@ class EntityDesign(NamedTuple):
     def primary(self) -> KeyDesign:
         return self.keys[None]
 
+    @property
+    def is_encrypted(self) -> bool:
+        """Whether one of its fields is."""
+        return any(field.shape.present.is_encrypted for field in self.codec.fields.values())
+
+    @property
+    def instants(self) -> set[str]:
+        """The fields in which every write refuses a naive datetime."""
+        keys = (key for key in self.keys.values() if not key.when)
+        keyed = {name for key in keys for name in key.fields if set(key.optional) <= {name}}
+        unformed = {name for name in keyed if not self.codec.fields[name].shape.present.form}
+        return unformed | {name for name in (self.ttl, self.updated) if name}
+
     def keys_holding(self, field: str) -> list[str]:
         """The key attributes out of which a field can be read."""
         templates = {n: t for key in self.keys.values() for n, t in key.templates.items()}

@@ -99,10 +99,11 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.delete import Delete
     from singletable.runtime.writes.matches import delete_matches
     from singletable.runtime.writes.move import MoveItem
+    from singletable.runtime.writes.patch import Patch
     from singletable.runtime.writes.put import Create, Put, Save, WholeWrite, put_one
     from singletable.runtime.writes.requirements import as_read, unchanged
     from singletable.runtime.writes.unconditional import Unconditional, entry_of, has_ended
-    from singletable.runtime.writes.update import Patch, Update, reads_first
+    from singletable.runtime.writes.update import Update, reads_first
     from singletable.runtime.writes.upsert import Upsert
     from singletable.runtime.writes.write import Prepared, Require, Write
 else:
@@ -110,7 +111,7 @@ else:
     _WRITES = (
         "writes.write", "writes.requirements", "writes.unconditional", "writes.commit",
         "writes.put", "writes.delete", "writes.batch", "writes.move", "writes.update",
-        "writes.upsert", "writes.matches", "tables",
+        "writes.upsert", "writes.patch", "writes.matches", "tables",
     )  # fmt: skip
 
     def __getattr__(name):

@@ -49,6 +49,7 @@ def hidden_attributes(design: Design) -> frozenset[str]:
 
 
 def _stray_attributes(entity: EntityDesign) -> list[str]:
+    """Where an upsert of 0.2.0 stored `key_only` fields. Reads skip them; writes remove them."""
     return [STRAY_PREFIX + name for name, field in entity.codec.fields.items() if field.key_only]
 
 
@@ -255,7 +256,8 @@ class EntityItems:
         # Every attribute that a write of this entity sets or removes, besides its primary key.
         declared = (f.attribute for f in entity.codec.fields.values() if not f.key_only)
         managed = (*declared, *self.keys.derived, design.type_attribute, self.ttl_attribute)
-        self.managed = dict.fromkeys([*filter(None, managed), *_stray_attributes(entity)]).keys()
+        self.strays = _stray_attributes(entity)
+        self.managed = dict.fromkeys([*filter(None, managed), *self.strays]).keys()
         self.nested = [field for field in entity.codec.fields.values() if field.shape.holds_records]
         # An item shares its limit with its entries in local indexes, none of which is larger.
         self._room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
@@ -326,15 +328,15 @@ class EntityItems:
                 raise Unstorable("it lives in an index key, which the item would not have", name)
         return {name: wire for name, wire in item.items() if name not in self.key_only}
 
-    def finished(self, item: Item, stored: Item, opened: Item) -> Item:
-        """An unsealed item that is to replace the `stored` one, as it is sent. Raises InvalidItem.
+    def finished(self, item: Item, opened: Item, reusable: Item | None = None) -> Item:
+        """An unsealed item that is to replace the `opened` one, as it is sent. Raises InvalidItem.
 
         Its undeclared attributes are among its own. On a shared table, whatever the write does not
-        change keeps the spelling that it has.
+        change keeps the spelling that it has. Unchanged values keep their ciphertext in `reusable`.
         """
-        if self.design.shared:
+        if self.design.shared and opened:
             item = self._as_spelt(item, opened)
-        item = self.decoder.cipher.sealed(item, stored, opened)
+        item = self.decoder.cipher.sealed(item, reusable, opened)
         try:
             self.check_limits(item)
         except Unstorable as fault:

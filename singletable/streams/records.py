@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
@@ -12,7 +13,7 @@ from singletable.codec.wire_json import from_plain
 from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.compiler.table import REGION
-from singletable.errors import InvalidItem, InvalidRequest
+from singletable.errors import InvalidItem, InvalidRequest, SingleTableError
 from singletable.runtime import (
     EntityItems,
     expiry_in,
@@ -164,6 +165,12 @@ class ItemChange(Generic[Entity_co]):
     def new(self) -> Entity_co | None:
         """None only for a removal. Raises InvalidItem."""
         return None if self.kind == "remove" else self._model(self._record.new, "new")
+
+    def _read_images(self) -> None:
+        """Ahead of their use. One that cannot be read raises again if it is used."""
+        for side in ("old", "new"):
+            with suppress(SingleTableError):
+                getattr(self, side)
 
     def _model(self, image: Item | None, side: str) -> Entity_co:
         # None here would pass for "there is no such item".

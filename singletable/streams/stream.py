@@ -125,8 +125,8 @@ class Stream:
         for delivery in ready:
             try:
                 while parts := run(delivery.next()):
-                    for result in self._call(parts):
-                        _refuse_unawaited(result)
+                    for handler, change in self._calls(parts):
+                        _refuse_unawaited(handler(change))
             except Exception as error:
                 return self._stop_at(delivery.record, error)
         return self._stop_at(*failure) if failure else {"batchItemFailures": []}
@@ -137,8 +137,10 @@ class Stream:
         for delivery in ready:
             try:
                 while parts := await self._async_driver.run(delivery.next()):
-                    for result in self._call(parts):
-                        if inspect.isawaitable(result):
+                    for handler, change in self._calls(parts):
+                        if change._items.decoder.encrypted:
+                            await self._async_driver.work(change._read_images)
+                        if inspect.isawaitable(result := handler(change)):
                             await result
             except Exception as error:
                 return self._stop_at(delivery.record, error)
@@ -149,7 +151,7 @@ class Stream:
         # Here, so that a program without async code does not pay for importing asyncio.
         from singletable.transport.async_driver import AsyncDriver
 
-        return AsyncDriver(self._context.concurrency)
+        return AsyncDriver(self._context.concurrency).aside_if(self._context.keyring is not None)
 
     def _deliveries(
         self, event: Mapping[str, Any], wanted: Collection[str]
@@ -166,11 +168,11 @@ class Stream:
                 ready, failure = ready[: stop.position], (ready[stop.position].record, stop.error)
         return ready, failure
 
-    def _call(self, parts: Parts) -> Iterator[object]:
+    def _calls(self, parts: Parts) -> Iterator[tuple[Handler[Any, object], ItemChange[Any]]]:
         for items, part in parts:
             for handler in self._handlers[items.entity.name]:
                 # A change each, so that a handler that alters a model misleads no other.
-                yield handler(ItemChange(items, part))
+                yield handler, ItemChange(items, part)
 
     def _stop_at(self, record: StreamRecord, error: Exception) -> BatchResponse:
         """Lambda resends from the failed record on, so to go further would reorder changes."""

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -19,55 +20,74 @@ class AsyncDriver:
     A client gets as many threads as it has connections, and at least `threads`.
     """
 
+    works_aside = False
+
     def __init__(self, threads: int) -> None:
         self._least_threads = threads
         # The loop's own executor has few threads on a small machine, and serves others too.
-        self._pools: dict[tuple[int, Transport], ThreadPoolExecutor] = {}
+        self._pools: dict[tuple[int, Transport | None], ThreadPoolExecutor] = {}
+
+    def aside_if(self, may_block: bool) -> "AsyncDriver":
+        """One that does the work between requests on threads, if that may block, as KMS does."""
+        if not may_block:
+            return self
+        driver = copy(self)
+        driver.works_aside = True
+        return driver
 
     async def run(self, steps: Steps[Result]) -> Result:
         resume: Any = steps.send
         outcome: Any = None
         while True:
-            try:
-                effect = resume(outcome)
-            except StopIteration as stop:
-                return cast(Result, stop.value)
+            if self.works_aside:
+                effect = await self.work(_resumed, resume, outcome)
+            else:
+                effect = _resumed(resume, outcome)
+            if isinstance(effect, StopIteration):
+                return cast(Result, effect.value)
             try:
                 resume, outcome = steps.send, await self._carry_out(effect)
             except Exception as error:
                 resume, outcome = steps.throw, error
 
+    async def work(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls a function that does no I/O of ours."""
+        if self.works_aside:
+            return await self._on_thread(None, partial(function, *arguments))
+        return function(*arguments)
+
     def close(self) -> None:
         """Its threads end once they are idle. A later request starts new ones."""
-        pools, self._pools = self._pools, {}
-        for pool in pools.values():
-            pool.shutdown(wait=False)
+        while self._pools:
+            self._pools.popitem()[1].shutdown(wait=False)
 
     async def _carry_out(self, effect: Send | Pause | Parallel | Take) -> Any:
         if isinstance(effect, Send):
             transport, operation, parameters, once = effect
             if transport.is_async:
                 return await transport.send_async(operation, parameters, once=once)
-            pool, errand = self._pool_of(transport), Errand()
-            call = pool.submit(
-                errand.task(partial(transport.send, operation, parameters, once=once))
-            )
-            try:
-                return await asyncio.wrap_future(call)
-            except asyncio.CancelledError:
-                errand.abandoned = True
-                raise
+            send = partial(transport.send, operation, parameters, once=once)
+            return await self._on_thread(transport, send)
         if isinstance(effect, Pause):
             return await asyncio.sleep(effect.seconds)
         if isinstance(effect, Parallel):
             return await self._run_in_tasks(effect)
-        return await _take(effect)
+        return await self._take(effect)
 
-    def _pool_of(self, transport: Transport) -> ThreadPoolExecutor:
+    async def _on_thread(self, transport: Transport | None, work: Callable[[], Result]) -> Result:
+        errand = Errand()
+        call = self._pool_of(transport).submit(errand.task(work))
+        try:
+            return cast(Result, await asyncio.wrap_future(call))
+        except asyncio.CancelledError:
+            errand.abandoned = True
+            raise
+
+    def _pool_of(self, transport: Transport | None) -> ThreadPoolExecutor:
         owner = os.getpid(), transport  # a forked process needs threads of its own
         if owner not in self._pools:
             # Each call beyond the client's pool would open a connection, only to discard it.
-            threads = max(self._least_threads, transport.pool_size)
+            threads = max(self._least_threads, transport.pool_size if transport else 0)
             self._pools[owner] = ThreadPoolExecutor(threads, "singletable")
         return self._pools[owner]
 
@@ -84,13 +104,22 @@ class AsyncDriver:
                 raise result
         return results
 
+    async def _take(self, effect: Take) -> list[Any]:
+        """The caller's iterator stays on the loop."""
+        if isinstance(effect.source, Iterator):
+            taken = islice(effect.source, effect.most)
+            return [await self.work(effect.prepare, entry) for entry in taken]
+        entries = []
+        async for entry in effect.source:
+            entries.append(await self.work(effect.prepare, entry))
+            if len(entries) == effect.most:
+                break
+        return entries
 
-async def _take(effect: Take) -> list[Any]:
-    if isinstance(effect.source, Iterator):
-        return list(map(effect.prepare, islice(effect.source, effect.most)))
-    entries = []
-    async for entry in effect.source:
-        entries.append(effect.prepare(entry))
-        if len(entries) == effect.most:
-            break
-    return entries
+
+def _resumed(resume: Callable[[Any], Any], outcome: Any) -> Any:
+    """The next effect, or the StopIteration that ends the operation, which no future can raise."""
+    try:
+        return resume(outcome)
+    except StopIteration as stop:
+        return stop.with_traceback(None)

@@ -36,6 +36,7 @@ def migrate(
     final: bool = False,
     keep_old: bool = False,
     replace_existing: bool = False,
+    reencrypt: bool = False,
     entities: Collection[str] | None = None,
     segments: int = 4,
     only_segments: Collection[int] | None = None,
@@ -53,6 +54,7 @@ def migrate(
     changes in one conditional write, so the job can be killed and run again at any point. Rates
     are in capacity units a second. `progress` is told the number of items in each page.
     On a shared table, only `replace_existing` or one of the `functions` replaces what is stored.
+    `reencrypt` encrypts every encrypted value anew, so that an old key can be retired.
 
     Raises InvalidLock, or InvalidRequest, as for a model that is older than the table.
     """
@@ -64,7 +66,15 @@ def migrate(
     unread = segments_of(targets, segments, only_segments)
     tables = [_checked_table(context, target) for target in targets]
     course.locate(records := Records(context, targets))
-    forms = MigratedForms(context, course, functions, entities, keep_old=keep_old)
+    forms = MigratedForms(
+        context,
+        course,
+        functions,
+        entities,
+        keep_old=keep_old,
+        replaces=replace_existing,
+        reencrypt=reencrypt,
+    )
     result = MigrationResult(write, course.changes, Problems(limit))
     result.revision, result.recorded = len(course.revisions), course.recorded
     for name, entity in context.design.entities.items():
@@ -78,6 +88,7 @@ def migrate(
     if checkpoint is not None and write:
         choice = sorted(forms.selected), forms.instructions.names, segments, shares
         job = repr((course.digests, records.found, tables, choice))
+        job += " reencrypt" if reencrypt else ""
         saved = Checkpoint(Path(checkpoint), digest(job), result, final=final)
         unread = saved.remaining(unread)
     if page_size is None and read_rate:

@@ -19,6 +19,7 @@ from singletable.admin.migrate.past import Past, releases
 from singletable.admin.migrate.upgrade import Upgrade
 from singletable.admin.record import FORGET, Records
 from singletable.admin.repair.forms import CurrentForms, ItemForm, Replacement, UnknownForm, judging
+from singletable.admin.repair.gaps import Gaps
 from singletable.codec.encryption import Cipher
 from singletable.codec.template import all_fit
 from singletable.codec.wire import Item
@@ -48,7 +49,7 @@ class Course:
                 f"{len(digests)}. Use the current model. To roll back, `singletable build` adds "
                 "this one as the next revision"
             )
-        history = history.ending_in(self.new)
+        self.history = history = history.ending_in(self.new)
         self.revisions, self.digests = history.revisions, history.digests
         self.names = former_names(self.revisions)
         self.timeline = Timeline(self.revisions, self.names)
@@ -103,10 +104,13 @@ class MigratedForms:
         only: Collection[str] | None,
         *,
         keep_old: bool = False,
+        replaces: bool = False,
+        reencrypt: bool = False,
     ) -> None:
         self._context = context
         self._design = design = context.design
-        self._current = CurrentForms(context)
+        gaps = Gaps(design, course.history, replaces=replaces)
+        self._current = CurrentForms(context, gaps)
         self._cipher = Cipher([name for name, _ in design.primary.attributes], context.keyring)
         # A removed entity goes by its stored name.
         self._pasts: dict[str, Past] = {}
@@ -128,8 +132,10 @@ class MigratedForms:
                 course.new,
                 course.changes,
                 self.instructions,
+                gaps,
                 recorded=course.recorded is not None,
                 keep_old=keep_old,
+                reencrypt=reencrypt,
             )
             for name, entity in design.entities.items()
         }

@@ -21,11 +21,14 @@ from singletable.admin.repair.forms import (
     differing,
     edited,
     fields_only_in_keys,
+    is_pythons_key,
     judging,
     outlives,
     require_in_place,
     require_nothing_lost,
 )
+from singletable.admin.repair.gaps import Gaps
+from singletable.codec.encryption import is_ciphertext
 from singletable.codec.shape import MISMATCH
 from singletable.codec.wire import Item, Unstorable, Wire, key_text, path_text, same
 from singletable.formats.lock.format import NULL, Lock
@@ -45,10 +48,13 @@ class Upgrade:
         new: Lock,
         changes: Sequence[DesignChange],
         instructions: Instructions,
+        gaps: Gaps,
         *,
         recorded: bool,
         keep_old: bool,
+        reencrypt: bool,
     ) -> None:
+        self._gaps, self._reencrypt = gaps, reencrypt
         self.entity = entity = items.entity
         self._items, self._past, self._recorded = items, past, recorded
         self._design, self._fields = items.design, items.codec.fields
@@ -109,11 +115,13 @@ class Upgrade:
             # Whichever revision encrypted an attribute, it may have to move.
             opened = self._items.decoder.cipher.opened(stored, stored)
             form = self._form(opened)
-            if form.item is opened:
+            renewed = {n for n, wire in stored.items() if self._reencrypt and is_ciphertext(wire)}
+            if form.item is opened and not renewed:
                 return form._replace(item=stored)
-            item = self._items.decoder.cipher.sealed(form.item, stored, opened)
+            item = self._items.decoder.cipher.sealed(form.item, None if renewed else stored, opened)
             self._items.check_limits(item)
-            return form._replace(item=item)
+            watched, asked = renewed.union(form.watched), renewed.union(form.asked)
+            return form._replace(item=item, watched=watched, asked=asked)
 
     def filled_before(self, revision: int, stored: Item) -> dict[str, Any]:
         """What the functions of earlier revisions give the item. Raises UnknownForm."""
@@ -161,17 +169,18 @@ class Upgrade:
 
         key = runtime.primary_key(design, stored)
         edits = self._field_edits(model, view, filled)
-        if not self._moves and all(
-            self._fields[n].attribute not in edits
-            and not (self._fields[n].key_only and n in filled)
+        may_move = self._moves or any(
+            self._fields[n].attribute in edits or (self._fields[n].key_only and n in filled)
             for n in items.keys.fields
-        ):
+        )
+        if not (may_move or is_pythons_key(items, key, values)):
             require_in_place(items, key, values)
         self._require_same_shard(view, edits)
         # What was carried over or changed, without what only the keys hold.
         edits = differing(complete, dict.fromkeys(complete) | carried) | edits
         kept = key | {name: view[name] for name in view if name in stored or name in edits}
-        derived = derived_attributes(items, kept, values)
+        gaps = self._gaps.kept(items, stored, values, filled)
+        derived = derived_attributes(items, kept, values, gaps)
         unchanged = {name: wire for name, wire in derived.items() if name in self._same_keys}
         require_nothing_lost(items, view, differing(view, unchanged))
         edits |= dict.fromkeys(self._removed) | derived
@@ -200,7 +209,7 @@ class Upgrade:
         freed, dropped = releases(former, guards), sorted(self._drops & stored.keys())
         return ItemForm(
             self.entity, values, item, watched, guards, claims, freed, (), filled, dropped
-        )._replace(asked=self._asked_for(filled) | self._drops)
+        )._replace(asked=self._asked_for(filled) | self._drops | {*items.strays})
 
     def _asked_for(self, filled: Collection[str]) -> set[str]:
         """The attributes that follow from what a user's functions gave."""

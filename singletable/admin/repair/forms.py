@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Protocol
 from pydantic import ValidationError
 
 from singletable import runtime
+from singletable.admin.repair.gaps import Gaps
 from singletable.codec.encryption import KEYRING_FAILED
 from singletable.codec.privacy import explain
+from singletable.codec.stable_text import as_newer_pythons_spell
 from singletable.codec.wire import Item, Unstorable, Wire, key_text, same, same_items
 from singletable.codec.wire_json import plain_item
-from singletable.compiler.design import EntityDesign
+from singletable.compiler.design import EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidKey, RequestFailed
 from singletable.runtime import Context, EntityItems, Guard
@@ -161,8 +163,9 @@ def outlives(until: object, now: float) -> bool:
 class CurrentForms:
     """Items as the model would have written them, given the fields that they hold."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, gaps: Gaps) -> None:
         self._context = context
+        self._gaps = gaps
         self._design = context.design
         self.rules: Collection[str] = {n for e in self._design.entities.values() for n in e.unique}
 
@@ -187,10 +190,11 @@ class CurrentForms:
         with judging(items):
             values = vars(items.decoder.decode(stored))
             require_in_place(items, key, values)
-            edits = differing(stored, derived_attributes(items, stored, values))
-            respelt = _respelt_fields(items, stored, values)
+            gaps = self._gaps.kept(items, stored, values)
+            edits = differing(stored, derived_attributes(items, stored, values, gaps))
+            respelt = [n for n in _respelt_fields(items, stored, values) if n not in edits]
             guards = runtime.guards_of(items, values, key) if entity.unique else []
-        faults = self._strays(items, stored)
+        faults = self._strays(items, stored) + [_gap(key) for key in gaps]
         if respelt:
             detail = f"{listed(respelt)} reads as something else than is stored"
             faults.append(ItemProblem("other-spelling", detail))
@@ -198,7 +202,8 @@ class CurrentForms:
             require_nothing_lost(items, stored, edits)
             faults += _faults_of(items, stored, edits)
             stored = edited(stored, fields_only_in_keys(items, stored, values) | edits)
-        return ItemForm(entity, values, stored, items.managed, guards, guards, (), faults)
+        form = ItemForm(entity, values, stored, items.managed, guards, guards, (), faults)
+        return form._replace(asked=items.strays)
 
     def _strays(self, items: EntityItems, stored: Item) -> list[ItemProblem]:
         """The model gives these attributes no meaning here, so they may be another program's."""
@@ -212,6 +217,14 @@ class CurrentForms:
             detail = f'DynamoDB will delete it by "{name}", though {items.label} has no ttl field'
             faults.append(ItemProblem("stray-expiry", detail))
         return faults
+
+
+def _gap(key: KeyDesign) -> ItemProblem:
+    detail = (
+        f"it is not in {key.index_design.label}, which another program may have meant; if so, give "
+        "the key a when=, and if not, --replace-existing adds it"
+    )
+    return ItemProblem("missing-index-key", detail)
 
 
 def _respelt_fields(items: EntityItems, stored: Item, values: Mapping[str, Any]) -> list[str]:
@@ -244,23 +257,47 @@ def _is_respelt(old: Wire, new: Wire) -> bool:
 def require_in_place(items: EntityItems, key: Item, values: Mapping[str, Any]) -> None:
     wanted = items.keys.primary(values)
     if not same_items(wanted, key):
-        raise UnknownForm("misplaced", f"its fields give the key {key_text(wanted)}", items.entity)
+        advice = "; migrate moves it" if is_pythons_key(items, key, values) else ""
+        detail = f"its fields give the key {key_text(wanted)}{advice}"
+        raise UnknownForm("misplaced", detail, items.entity)
 
 
-def derived_attributes(items: EntityItems, stored: Item, values: Mapping[str, Any]) -> Edits:
-    """Index keys and expiry, with the attributes that they need. Raises InvalidKey, Unstorable."""
+def is_pythons_key(items: EntityItems, key: Item, values: Mapping[str, Any]) -> bool:
+    """Whether 0.2.0 gave these fields this key, under a newer Python."""
+    with as_newer_pythons_spell():
+        return same_items(items.keys.primary(values), key)
+
+
+def _in_stable_text(items: EntityItems, stored: Item, values: Mapping[str, Any]) -> Edits:
+    """The attributes that 0.2.0 spelt in a newer Python's way."""
+    fields = [f for f in items.codec.fields.values() if "::ffff:" in str(stored.get(f.attribute))]
+    with as_newer_pythons_spell():
+        fields = [f for f in fields if same(f.encode(values[f.name]), stored[f.attribute])]
+    return {field.attribute: field.encode(values[field.name]) for field in fields}
+
+
+def derived_attributes(
+    items: EntityItems, stored: Item, values: Mapping[str, Any], gaps: Sequence[KeyDesign]
+) -> Edits:
+    """Index keys but for `gaps`, and expiry, with the attributes that they need.
+
+    Raises InvalidKey, Unstorable.
+    """
     entity = items.entity
-    wanted = items.keys.rewritten(items.keys.secondary, values)
+    keys = [key for key in items.keys.secondary if key not in gaps]
+    wanted = items.keys.rewritten(keys, values) | _in_stable_text(items, stored, values)
+    wanted |= dict.fromkeys(name for name in items.strays if name in stored)
     if items.design.shared:
         # Other libraries leave half of a key in an item that is not in its index.
         indexes = [key.index_design for key in items.keys.secondary]
         used = {name for index in indexes if index.holds(stored) for name, _ in index.attributes}
+        used |= {*items.strays}
         wanted = {name: wire for name, wire in wanted.items() if wire or name in used}
     inputs = {entity.ttl, *runtime.guard_inputs(entity)}
     for key in entity.keys.values():
         inputs |= key.inputs
         # An index may be keyed by a field's own attribute, or by the type attribute.
-        for name, template in key.templates.items():
+        for name, template in key.templates.items() if key not in gaps else ():
             if name not in stored and name not in wanted and runtime.in_index(key, values):
                 wanted[name] = items.keys.render(name, template, values)
     if items.ttl_attribute in items.hidden:
@@ -310,7 +347,10 @@ def require_nothing_lost(items: EntityItems, stored: Item, edits: Edits) -> None
 def _faults_of(items: EntityItems, stored: Item, edits: Edits) -> list[ItemProblem]:
     details: dict[str, list[str]] = {}
     for name, wire in edits.items():
-        subject = "expiry" if name == items.ttl_attribute else "index-key"
+        is_key = name in items.design.key_attributes
+        subject = (
+            "expiry" if name == items.ttl_attribute else "index-key" if is_key else "attribute"
+        )
         kind = f"{'stale' if name in stored else 'missing'}-{subject}"
         found = key_text({name: stored[name]}) if name in stored else name
         wanted = "absent" if wire is None else repr(*wire.values())

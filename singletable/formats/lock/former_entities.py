@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 from singletable.codec import scalars
 from singletable.codec.containers import ListShape, MapShape, SetShape, TupleShape
 from singletable.codec.formed import Custom, in_form
-from singletable.codec.records import Record, RecordField
+from singletable.codec.records import Record, RecordField, value_in
 from singletable.codec.scalars import Choice
 from singletable.codec.shape import Shape
 from singletable.codec.template import Template, ValueTemplate
@@ -16,9 +16,9 @@ from singletable.codec.unions import Nullable
 from singletable.codec.untyped import UNTYPED, Serialised, decode_leniently
 from singletable.codec.wire import Item, Wire, comparable
 from singletable.codec.wire_json import from_plain
-from singletable.compiler.design import UniqueDesign
+from singletable.compiler.design import UniqueDesign, When
 from singletable.compiler.unique import guard_attribute
-from singletable.formats.lock.format import Lock, LockedRecord, LockedType, LockedUnique
+from singletable.formats.lock.format import Lock, LockedKey, LockedRecord, LockedType, LockedUnique
 from singletable.forms import Form, built_in
 
 SIMPLE_SHAPES = {shape.kind: shape for shape in (*scalars.SCALARS, scalars.EPOCH_SECONDS, UNTYPED)}
@@ -53,17 +53,32 @@ class FormerEntity:
 
     def _rule(self, name: str, rule: LockedUnique) -> UniqueDesign:
         fields = self.record.fields
-        when = {
-            field: tuple(decode_leniently(fields[field].shape, from_plain(w)) for w in wanted)
-            for field, wanted in rule.when.items()
-        }
         key = {attribute: Template(source, fields) for attribute, source in rule.key.items()}
         attributes = {
             attribute: guard_attribute(source, fields) or Template(str(source), fields)
             for attribute, source in (rule.attributes or {}).items()
         }
         own = None if rule.attributes is None else attributes
-        return UniqueDesign(name, Template(rule.template, fields), when, key, own)
+        return UniqueDesign(name, Template(rule.template, fields), self._when(rule), key, own)
+
+    def _when(self, rule: LockedKey | LockedUnique) -> When:
+        fields = self.record.fields
+        return {
+            field: tuple(decode_leniently(fields[field].shape, from_plain(w)) for w in wanted)
+            for field, wanted in rule.when.items()
+        }
+
+    def indexes(self, index: str, item: Item) -> bool:
+        """Whether the old model would have put an item with these fields in the index."""
+        if (key := self.locked.index_keys.get(index)) is None:
+            return False
+        values = dict.fromkeys(self.locked.fields) | self.values(item)
+        needed = (field for name in key.templates for field in self.templates[name].needed_fields)
+        lacking = (name for name in needed if value_in(values, name) is None)
+        # One that it stored only in a key is lost with that key.
+        if any(self.record.fields[name].shape.accepts(None) for name in lacking):
+            return False
+        return all(values[name] in wanted for name, wanted in self._when(key).items())
 
     def values(self, item: Item) -> dict[str, Any]:
         """The fields as the old model read them, defaults included, though not validated."""

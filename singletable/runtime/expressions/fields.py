@@ -13,6 +13,7 @@ from singletable.codec.rules import Rules
 from singletable.codec.shape import Marks, Shape
 from singletable.codec.untyped import UNTYPED, decode_leniently
 from singletable.codec.wire import (
+    NaiveTime,
     Path,
     Tag,
     Unstorable,
@@ -122,6 +123,8 @@ def bind(
     try:
         operands = [_operand(operator, subject, place, other, entities) for other in others]
         for operand in operands:
+            if isinstance(operand, Value) and operator in COMPARISONS and isinstance(subject, Ref):
+                _require_possible_zone(entities[0], subject.path, place, operand.value)
             if isinstance(operand, Value) and value_size(operand.value) > limits.ITEM_BYTES:
                 raise Unstorable("its value is larger than any item")
     except Unstorable as fault:
@@ -143,7 +146,8 @@ def bind(
             return _float_test(operator, operand, operands)
         if operator in ("=", "<>", "IN"):
             return _equals_any(operand, operands)
-        return Condition(operator, operand, *operands)
+        zones = _same_zones(place, operand, operands) if operator in COMPARISONS else []
+        return terms.all_of(Condition(operator, operand, *operands), *zones)
 
     kind = type(subject)
     about_storage = kind is Size or operator.startswith("attribute_")
@@ -159,6 +163,45 @@ def bind(
 
 
 _JOINS = {"AND": terms.all_of, "OR": terms.any_of}
+COMPARISONS = ("=", "<>", "IN", "BETWEEN", *ORDERINGS)
+
+
+def _zone_marks(place: FieldPlace) -> str:
+    shape = place.shape.content if place.shape.present.form is None else place.shape.present
+    return "".join(each.zone_marks for each in (shape.parts if shape.kind == "union" else [shape]))
+
+
+def _has_zone(place: FieldPlace, wire: Wire) -> bool | None:
+    """None unless it is a time, of a field whose stored form can have a zone or none."""
+    marks = _zone_marks(place)
+    return any(mark in wire["S"] for mark in marks) if marks and "S" in wire else None
+
+
+def _require_possible_zone(entity: EntityDesign, path: Path, place: FieldPlace, wire: Wire) -> None:
+    """Raises Unstorable for a time that no value of the field could be compared with."""
+    has_zone, wanted = _has_zone(place, wire), place.rules.zone_constraint
+    if has_zone is False and (wanted == "aware" or ".".join(map(str, path)) in entity.instants):
+        raise NaiveTime
+    if has_zone and wanted == "naive":
+        raise Unstorable(
+            "the field holds naive times, which have no order with one that has a zone"
+        )
+
+
+def _same_zones(place: FieldPlace, subject: Ref | Size, others: list[Any]) -> list[Condition[Any]]:
+    """A naive time is neither before nor after one with a zone, though their texts are."""
+    marks = _zone_marks(place)
+    if not marks or isinstance(subject, Size):
+        return []
+
+    def has_zone(time: Ref) -> Condition[Any]:
+        return terms.any_of(*(Condition("contains", time, Value({"S": mark})) for mark in marks))
+
+    own = has_zone(subject)
+    given = {_has_zone(place, each.value) for each in others if isinstance(each, Value)}
+    tests = [own if zoned else ~own for zoned in (True, False) if zoned in given]
+    fields = (has_zone(each) for each in others if isinstance(each, Ref))
+    return tests + [(own & other) | (~own & ~other) for other in fields]
 
 
 def _as_read(place: FieldPlace, sought: Sequence[Value] = ()) -> Ref:

@@ -1,7 +1,7 @@
 """What a query asks for, as a value: its partitions, and the sort keys in each."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby, islice, product
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ from singletable.compiler.intervals import EVERYTHING, Interval, hull, point, pr
 from singletable.compiler.key_conditions import is_covered, leading_parts, next_slot
 from singletable.errors import InvalidKey, InvalidRequest
 from singletable.runtime.context import Context
-from singletable.runtime.expressions.terms import Condition
+from singletable.runtime.expressions.terms import Condition, Ref, Value
 from singletable.runtime.keys import EntityKeys
 from singletable.runtime.reads.filters import Filter, InvalidHandler, divide_filter
 
 BESIDE = {-1: {"gte": "gt", "lt": "lte"}, 0: {}, 1: {"gt": "gte", "lte": "lt"}}
+OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
 
 class SortKey:
@@ -43,6 +44,18 @@ class SortKey:
         except Unstorable as fault:
             raise keys.refusal(fault) from None
         self.interval = prefixed(self._checked(self._prefix))
+
+    @property
+    def valued(self) -> Interval:
+        """The keys of items that have the range field. Without an :optional one, a key ends."""
+        if self._slot and self._slot.optional and not self._slot.blank_is_none:
+            return Interval(low=self._prefix, low_open=True)
+        return EVERYTHING
+
+    def may_hold_none(self, interval: Interval) -> bool:
+        """Whether the interval has the key that the range field gives both as None and as ""."""
+        is_alike = self._slot is not None and self._slot.blank_is_none
+        return is_alike and interval.holds(self._prefix)
 
     def bound(self, operator: str, given: Any) -> tuple[Any, Interval]:
         """The bound as a value of the range field, and the keys on its side of it."""
@@ -144,12 +157,31 @@ class Selection(NamedTuple):
         for operator, given in bounds:
             for position, sort_key in enumerate(self.sort_keys):
                 value, side = sort_key.bound(operator, given)
-                intervals[position] = intervals[position].within(side)
+                intervals[position] = intervals[position].within(side).within(sort_key.valued)
             kept.append((operator, value))
             sides.append(sort_key.bound("gte", given)[1] if len(bounds) == 2 else side)
         if len(sides) == 2 and sides[0] != sides[1] == hull(sides):
             raise InvalidRequest(f"between() on {plan.range} needs its lower bound first")
-        return self._replace(intervals=tuple(intervals), bounds=tuple(kept))
+        narrowed = self._replace(intervals=tuple(intervals), bounds=tuple(kept))
+        return narrowed._beyond_keys(kept[len(self.bounds) :])
+
+    def _beyond_keys(self, bounds: Sequence[tuple[str, Any]]) -> "Selection":
+        """With filters for what the order of keys does not tell of the range field."""
+        name, selection = str(self.plan.range), self
+        if any(map(SortKey.may_hold_none, self.sort_keys, self.intervals)):
+            selection = self.with_value(name)
+        field = self.plan.entities[0].codec.fields[name]
+        if field.shape.present.form and field.shape.present.zone_marks:
+            # Its keys may be of naive times, and of times with a zone.
+            for operator, value in (each for each in bounds if each[0] in OPERATORS):
+                test: Condition[Any] = Condition(OPERATORS[operator], Ref(field.path), Value(value))
+                selection = selection.filtered(test)
+        return selection
+
+    def with_value(self, name: str) -> "Selection":
+        """Without the items in which a field is None, and so gives the key that "" does."""
+        path = self.plan.entities[0].codec.fields[name].path
+        return self.filtered(Condition("<>", Ref(path), Value(None)))
 
     def filtered(self, condition: Condition[Any]) -> "Selection":
         divided = divide_filter(self.context, self.plan.entities, condition, self.plan.index_design)
@@ -180,7 +212,14 @@ def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selectio
         if sort
     )
     intervals = tuple(each.interval for each in sort_keys)
-    return Selection(context, plan, by, fixed, sort_keys, intervals, consistent=plan.consistent)
+    selection = Selection(context, plan, by, fixed, sort_keys, intervals)
+    if "" in by.values():
+        slots = (
+            slot for key in plan.keys for each in key.templates.values() for slot in each.slots
+        )
+        for name in {s.field for s in slots if s.blank_is_none and by.get(s.field) == ""}:
+            selection = selection.with_value(name)
+    return selection._replace(consistent=True) if plan.consistent else selection
 
 
 def _arguments(context: Context, plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A user's changes, bound to an entity's attributes, and what they make of a stored item."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from decimal import Decimal, localcontext
 from itertools import pairwise
@@ -48,7 +48,7 @@ BOUND_ERRORS = {
 class Edit(NamedTuple):
     """`action` is set, remove, add, discard, append or prepend.
 
-    Or it is compute, for a value in a form, and its operand a function from the old to the new.
+    Or it is compute, where DynamoDB cannot, and its operand a function from the old to the new.
     """
 
     action: str
@@ -69,6 +69,12 @@ class Edit(NamedTuple):
     def is_literal(self) -> bool:
         """Whether it gives a whole field a value that owes nothing to the stored one."""
         return len(self.path) == 1 and self.value is not UNKNOWN
+
+
+class Revision(NamedTuple):
+    """In place of a value to set: a function from the stored value to the new one, unvalidated."""
+
+    function: Callable[[Wire | None], Any]
 
 
 def assignments(values: Mapping[str, Any]) -> list[Change[Any]]:
@@ -154,7 +160,8 @@ class _Binder:
 
     def _assignment(self, operand: Operand) -> Edit:
         if isinstance(operand, Value):
-            return self._literal(operand.value)
+            is_revision = isinstance(operand.value, Revision)
+            return self._revision(operand.value) if is_revision else self._literal(operand.value)
         own = (Ref(self.path), Ref, Value)
         if isinstance(operand, Computed) and (operand.left, *map(type, operand[1:])) == own:
             assert isinstance(operand.right, Value)
@@ -175,6 +182,19 @@ class _Binder:
         if self.place.field is not None and self.place.field.encode(value) is None:
             return self._edit("remove", value=value)
         return self._edit("set", Value(wire), value)
+
+    def _revision(self, revision: Revision) -> Edit:
+        rules, shape = self.place.rules, self.place.shape
+
+        def compute(old: Wire | None) -> Wire:
+            try:
+                value = rules.validate(revision.function(old), stored=True)
+                new = _storable(rules, shape, value)[1]
+            except ValidationError as error:
+                raise self.items.invalid(error, *self.path) from None
+            return shape.keep_undeclared(old, new, edited=True) if old else new
+
+        return self._edit("compute", Value(compute))
 
     def _computed(self, operand: Operand) -> Operand:
         if isinstance(operand, Size):
@@ -428,7 +448,7 @@ def rewrite(
             item[field.attribute] = field.shape.keep_undeclared(*pair, edited=True)
     removed = complete.keys() - edited.keys()
     kept = {n: wire for n, wire in stored.items() if n not in items.managed and n not in removed}
-    return model, items.finished(kept | item, sealed, stored)
+    return model, items.finished(kept | item, stored, sealed)
 
 
 def created(

@@ -66,7 +66,7 @@ def put_one(
 ) -> Steps[Any]:
     """The commonest write has nothing for a commit to work out, and goes straight to its table."""
     if only_if is not None or items.entity.reference or needs_conditional_put(items):
-        return commit_one(context, Put(items, model, only_if))
+        return (yield from commit_one(context, Put(items, model, only_if)))
     stored, item = plain_put(items, model, copied=True)
 
     def write() -> "Steps[Any]":
@@ -75,7 +75,7 @@ def put_one(
         yield from writer.write_one([target], entry_of(item, item))
         return stored
 
-    return routed(write)
+    return (yield from routed(write))
 
 
 class WholeWrite(Write):
@@ -89,7 +89,10 @@ class WholeWrite(Write):
         if self.version is not None:
             self.following = items.first_version() if self.starts else self.version + 1
             given[str(items.entity.version)] = self.following
-        self.model, self.item = items.encode(stamped(items, model, self.operation, given))
+        # A keyring may wait for KMS, which adding a write to an async transaction must not.
+        at_once = not items.decoder.cipher.has_keyring
+        model = stamped(items, model, self.operation, given)
+        self.model, self.item = items.encode(model, sealed=at_once)
         # A copy, since the caller gets the model and may change it before a transaction is sent.
         values = dict(vars(self.model))
         super().__init__(items, values, primary_key(items.design, self.item), only_if)
@@ -98,10 +101,13 @@ class WholeWrite(Write):
     def _amend(self, name: str, value: Any) -> None:
         """Gives a field the value that the stored item calls for."""
         items, values = self.items, {**self.key_values, name: value}
-        amended, self.item = items.encode(self.model.model_copy(update=values))
+        amended, self.item = items.encode(self.model.model_copy(update=values), sealed=False)
         self.key_values, self.guards = vars(amended), guards_of(items, vars(amended), self.key)
         # A transaction has given its caller this model already.
         vars(self.model)[name] = self.key_values[name]
+
+    def _sealed(self) -> Item:
+        return self.items.finished(self.item, {}) if self.items.decoder.encrypted else self.item
 
     def _restamp(self, stored: Item | None) -> None:
         """The time of this attempt, or it could be before that of the write that it follows."""
@@ -127,7 +133,8 @@ class Create(WholeWrite):
         if stored is not None:
             enforce(requirements, stored)
         requirements += self._keep_version_rising(needs, stored)
-        return Prepared([Action(self.key, requirements, self.item)], self.model, (), self.guards)
+        action = Action(self.key, requirements, self._sealed())
+        return Prepared([action], self.model, (), self.guards)
 
 
 class Put(WholeWrite):
@@ -146,7 +153,7 @@ class Put(WholeWrite):
         requirements += self._keep_version_rising(needs, stored)
         self._restamp(stored)
         before = [] if stored is None else self.guards_held(stored)
-        action = Action(self.key, requirements + self.guards_unchanged(stored), self.item)
+        action = Action(self.key, requirements + self.guards_unchanged(stored), self._sealed())
         return Prepared([action], self.model, before, self.guards)
 
 
@@ -175,9 +182,8 @@ class Save(WholeWrite):
             enforce(requirements, stored)
         requirements += self._keep_created(stored)
         self._restamp(stored)
-        item = self.item
+        item = self._sealed() if stored is None else self._beside(stored)
         if stored is not None:
-            item = self._beside(stored)
             kept = [field.attribute for field in self.nested]
             if items.design.shared:
                 kept += items.keys.derived
@@ -210,14 +216,13 @@ class Save(WholeWrite):
         for field in (each for each in self.nested if each.attribute in stored):
             new = item[field.attribute]
             if field.shape.present.is_encrypted:
-                new = field.shape.encode(self.key_values[field.name])
                 # A save is how one that does not decrypt is mended.
                 with suppress(Unstorable):
                     opened = items.decoder.cipher.opened(opened, [field.attribute])
             old = opened[field.attribute]
             item[field.attribute] = field.shape.keep_undeclared(old, new, edited=False)
         undeclared = {name: wire for name, wire in stored.items() if name not in items.managed}
-        whole = items.finished(undeclared | item, stored, opened)
+        whole = items.finished(undeclared | item, opened)
         return {name: wire for name, wire in whole.items() if name in item or name in items.managed}
 
 

@@ -10,8 +10,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel
-
 from singletable.codec import scalars
 from singletable.codec.rules import Schema
 from singletable.codec.shape import Shape
@@ -42,7 +40,6 @@ from singletable.runtime.writes.delete import Delete
 from singletable.runtime.writes.edits import (
     UNKNOWN,
     Edit,
-    assignments,
     bind_changes,
     rewrite,
     source_attributes,
@@ -425,35 +422,6 @@ class Update(KeyedWrite):
         """An extra has no field, and is stored under its own name."""
         fields = self.items.codec.fields
         return {fields[name].attribute if name in fields else name for name in names}
-
-
-class Patch(Update):
-    """An update that sets the fields of a dict, or those that were set on a model."""
-
-    operation = "patch"
-    needs_a_change = False
-
-    def __init__(
-        self,
-        items: EntityItems,
-        values: Mapping[str, Any] | BaseModel,
-        key: Mapping[str, Any],
-        only_if: Condition[Any] | None = None,
-        if_version: int | None = None,
-        *,
-        gives_model: bool = True,
-    ) -> None:
-        if isinstance(values, BaseModel):
-            values = {name: value for name, value in values if name in values.model_fields_set}
-        if not isinstance(values, Mapping) or not all(isinstance(n, str) and n for n in values):
-            raise InvalidRequest("patch takes a dict of values by their fields' names, or a model")
-        # A request's body may repeat the key.
-        repeated = {name: values[name] for name in values.keys() & key.keys()}
-        is_same = repeated and items.key_of({**key, **repeated})[0] == items.key_of(key)[0]
-        changed = {n: value for n, value in values.items() if not (is_same and n in repeated)}
-        super().__init__(
-            items, assignments(changed), key, only_if, if_version, gives_model=gives_model
-        )
 
 
 def _completeness(
