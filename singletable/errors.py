@@ -1,7 +1,8 @@
-"""Everything that singletable raises."""
+"""Everything that singletable raises, and how to know what it must not catch."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any, Literal, NamedTuple, Self
 
 
@@ -323,3 +324,44 @@ class TrafficError(SingleTableError):
 
 class CommandFailed(SingleTableError):
     """A command cannot go on. It prints this, and exits 1."""
+
+
+def is_from_signal(error: BaseException) -> bool:
+    """Whether a signal handler raised it, as a deadline does. Such an error ends the whole call.
+
+    A handler can raise any class at any line, so only the traceback tells.
+    """
+    traceback = error.__traceback__
+    # The first frame is the one that caught it, and a handler may catch errors of its own.
+    while traceback := traceback and traceback.tb_next:
+        if _is_signal_handlers(traceback.tb_frame):
+            return True
+    return False
+
+
+def _is_signal_handlers(frame: FrameType) -> bool:
+    import signal
+
+    # A handler is passed the frame that it interrupts. That shows even after it was replaced.
+    values = list(frame.f_locals.values())
+    values += [each for value in values if type(value) is tuple for each in value]  # *args
+    if frame.f_back is not None and any(value is frame.f_back for value in values):
+        return True
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers)
+
+
+def raise_if_from_signal(error: BaseException, earlier: BaseException | None = None) -> None:
+    """Raises what a signal handler raised, if `error` is that or a library's wrapping of it.
+
+    `earlier` is `sys.exception()` from before the work that failed: the caller has met that one.
+    """
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link is not earlier and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    # From the inside, since urllib3 gives its own error the traceback of the one that it wraps.
+    for link in reversed(chain):
+        if is_from_signal(link):
+            raise link

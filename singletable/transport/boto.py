@@ -19,7 +19,7 @@ from botocore import exceptions, xform_name
 from pydantic_core import PydanticSerializationError
 
 from singletable.codec.wire_json import reply_of, request_body
-from singletable.errors import InvalidRequest, Refusal
+from singletable.errors import InvalidRequest, Refusal, is_from_signal, raise_if_from_signal
 from singletable.transport.protocol import (
     CONNECT_SECONDS,
     NOT_JSON,
@@ -109,6 +109,7 @@ class _Claim:
         self.once = once
         self.operation = operation
         self.parameters = parameters
+        self.earlier = sys.exception()  # what the caller is handling, if anything
 
 
 current_call: ContextVar[_Claim | None] = ContextVar("singletable_call", default=None)
@@ -124,10 +125,12 @@ def install(client: Any) -> None:
             ("before-call", _restore_request),
             ("request-created", _stop_unwanted_attempt),
             ("response-received", _parse_reply),
-            ("needs-retry", _stop_doubtful_retry),
         ):
             name = f"{event}.dynamodb.{operation}"
             events.register_first(name, handler, unique_id=f"singletable.{name}")
+    events.register_first(
+        "needs-retry.dynamodb", _stop_doubtful_retry, unique_id="singletable.retry"
+    )
     # Last of all, so that Stubber and other handlers have seen, and perhaps altered, both.
     events.register_last("before-parameter-build", _hide_request, unique_id="singletable.request")
     events.register_last("before-parse", _hide_reply, unique_id="singletable.reply")
@@ -205,7 +208,9 @@ def _parse_reply(response_dict: Any, parsed_response: Any, context: Parameters, 
         # botocore would take a proxy's error page for an empty result.
         for name, member in reply_of(body or response_dict["body"]).items():
             parsed_response.setdefault(name, member)
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError) as error:
+        if is_from_signal(error):
+            raise
         call.fault = NOT_JSON
 
 
@@ -220,12 +225,14 @@ def _stop_doubtful_retry(
     call: _Claim | None = request_dict["context"].get(CONTEXT_KEY)
     if call is None:
         call = current_call.get()
-        # Ours all the same, if a handler replaced its parameters before it could be claimed.
+        # Ours all the same, if a handler replaced its parameters before it could be claimed, or
+        # if it is about a table.
         if call is None or call.claimed or operation.name != call.operation:
             return
     call.attempts = attempts
     # By raising, since some releases take any answer but None, even False, for "retry".
     if caught_exception is not None:
+        raise_if_from_signal(caught_exception, call.earlier)
         if call.once or not never_left(caught_exception):
             raise caught_exception
     elif call.fault:
@@ -394,6 +401,7 @@ def _prepared(client: Any) -> Any:
 
 
 def _refusal_for(error: Exception, call: _Claim) -> Refusal:
+    raise_if_from_signal(error, call.earlier)
     if isinstance(error, exceptions.ClientError):
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
         return refusal_of(call.operation, call.parameters, status, error.response, call.attempts)

@@ -9,6 +9,7 @@ from itertools import count
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from singletable.errors import is_from_signal
 from singletable.transport.curl import CurlClient
 from singletable.transport.steps import Parallel, Pause, Send, Steps
 
@@ -72,6 +73,8 @@ class LaneDriver:
             task.group.results[task.position] = stop.value
             self._end(task.group)
         except Exception as error:
+            if is_from_signal(error):
+                raise
             task.group.errors[task.position] = error
             self._end(task.group)
         else:
@@ -89,6 +92,8 @@ class LaneDriver:
             try:
                 self._lane.add(effect.transport.transfer(effect.operation, effect.parameters), task)
             except Exception as error:
+                if is_from_signal(error):
+                    raise
                 self._ready.append((task, partial(_raise, error)))
         elif isinstance(effect, Pause):
             heapq.heappush(

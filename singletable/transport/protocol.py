@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from singletable import limits
 from singletable.codec.wire_json import reply_of
-from singletable.errors import Refusal, TooLarge
+from singletable.errors import Refusal, TooLarge, is_from_signal
 
 CONNECTIONS = 16  # the most that one call uses by default
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -116,7 +116,9 @@ def outcome_of(operation: str, parameters: Mapping[str, Any], status: int, body:
         reply = reply_of(body)
         if not isinstance(reply, dict):
             raise ValueError("not an object")
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError) as error:
+        if is_from_signal(error):
+            raise
         if status == 200:
             raise unusable(operation, NOT_JSON) from None
         reply = {}

@@ -9,7 +9,13 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
-from singletable.errors import OutcomeUnknown, Refusal, RetriesExhausted, SingleTableError
+from singletable.errors import (
+    OutcomeUnknown,
+    Refusal,
+    RetriesExhausted,
+    SingleTableError,
+    is_from_signal,
+)
 from singletable.transport import observation
 from singletable.transport.observation import READS, WRITES, RequestEvent
 from singletable.transport.protocol import IN_PROGRESS
@@ -221,6 +227,8 @@ class Sender:
         try:
             if self._observer:
                 self._observer(event)
-        except Exception:
+        except Exception as failure:
+            if is_from_signal(failure):
+                raise
             # Raising here would report failure for a write that landed.
             _log().exception("the observer failed")

@@ -11,7 +11,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from singletable.errors import Refusal
+from singletable.errors import Refusal, is_from_signal, raise_if_from_signal
 
 COMMERCIAL = re.compile(r"(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]+-[0-9]+")
 # By their names in a profile. Each asks for something that only botocore does.
@@ -46,9 +46,11 @@ def _refusal(code: str, message: str) -> Refusal:
 def _from_botocore(call: Callable[[], Any]) -> Any:
     from botocore.exceptions import BotoCoreError, ClientError
 
+    earlier = sys.exception()
     try:
         return call()
     except (BotoCoreError, ClientError) as error:
+        raise_if_from_signal(error, earlier)
         raise _refusal(type(error).__name__, str(error)) from error
 
 
@@ -125,6 +127,8 @@ class Settings:
         try:
             return Credentials(*_from_botocore(self._refreshing.get_frozen_credentials))
         except RuntimeError as error:  # its word for new ones that have expired too
+            if is_from_signal(error):
+                raise
             raise _refusal("CredentialRetrievalError", str(error)) from error
 
     def _find_credentials(self) -> None:

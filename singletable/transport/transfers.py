@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -51,7 +53,37 @@ class _Starts:
 
 
 def _allow_signals(*progress: int) -> None:
-    """Python acts on Ctrl-C only while it runs code of its own."""
+    """Python runs a signal's handler only while it runs code of its own."""
+
+
+def _perform(handle: pycurl.Curl) -> None:
+    """Carries out a request, and raises what a signal handler raises meanwhile.
+
+    A handler runs as `_allow_signals` is entered, before any `try` there could begin. pycurl then
+    ends the request, and gives the exception only to `sys.excepthook`.
+    """
+    if threading.current_thread() is not threading.main_thread():  # no handler runs here
+        handle.perform()
+        return
+    usual, raised = sys.excepthook, list[BaseException]()
+
+    def keep(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if traceback and traceback.tb_frame.f_code is _allow_signals.__code__:
+            raised.append(error)
+        else:
+            usual(kind, error, traceback)
+
+    try:
+        sys.excepthook = keep
+        handle.perform()
+    except pycurl.error:
+        if not raised:
+            raise
+    finally:
+        if sys.excepthook is keep:  # or the program has set another meanwhile
+            sys.excepthook = usual
+    if raised:
+        raise raised[0]
 
 
 class Transfer:
@@ -237,7 +269,7 @@ class Pool:
     def perform(self, operation: str, parameters: dict[str, Any], body: bytes) -> Any:
         transfer, failure = self._loaded(self._single, operation, parameters, body), None
         try:
-            transfer.handle.perform()
+            _perform(transfer.handle)
         except pycurl.error as error:
             failure = error.args
         return transfer.outcome(failure)
