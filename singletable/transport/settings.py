@@ -16,6 +16,7 @@ from singletable.errors import Refusal, is_from_signal, raise_if_from_signal
 COMMERCIAL = re.compile(r"(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]+-[0-9]+")
 # By their names in a profile. Each asks for something that only botocore does.
 UNSUPPORTED = ("endpoint_discovery_enabled", "csm_enabled")
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Credentials(NamedTuple):
@@ -102,7 +103,9 @@ class Settings:
         return os.environ.get(variable or f"AWS_{name.upper()}") or self._files[1].get(name)
 
     def _is_on(self, name: str) -> bool:
-        return str(self._setting(name)).lower() == "true"
+        # Even an empty variable overrules the profile.
+        given = os.environ.get(f"AWS_{name.upper()}")
+        return str(self._files[1].get(name) if given is None else given).lower() == "true"
 
     @cached_property
     def region(self) -> str | None:
@@ -137,9 +140,10 @@ class Settings:
             return
         import botocore.session
 
-        chain = _from_botocore(
-            (self._default_session or botocore.session.Session()).get_credentials
-        )
+        session = self._default_session or botocore.session.Session()
+        # As making a client does, so that STS is asked in this region. It has no public setter.
+        session._last_client_region_used = self.region
+        chain = _from_botocore(session.get_credentials)
         if chain is None:
             raise _refusal("NoCredentialsError", "Unable to locate credentials")
         if hasattr(chain, "refresh_needed"):
@@ -233,9 +237,8 @@ def _in_environment() -> Credentials | None:
     key, secret = get("AWS_ACCESS_KEY_ID"), get("AWS_SECRET_ACCESS_KEY")
     if not (key and secret) or get("AWS_CREDENTIAL_EXPIRATION"):
         return None
-    return Credentials(
-        key, secret, get("AWS_SECURITY_TOKEN") or get("AWS_SESSION_TOKEN"), get("AWS_ACCOUNT_ID")
-    )
+    token = get("AWS_SECURITY_TOKEN") or get("AWS_SESSION_TOKEN")
+    return Credentials(key, secret, token or None, get("AWS_ACCOUNT_ID") or None)
 
 
 def _usual_bundle() -> str:
@@ -253,4 +256,14 @@ def _proxy_for(url: str) -> str:
     from urllib.request import getproxies, proxy_bypass
 
     scheme, _, host, *_ = url.split("/")
-    return "" if proxy_bypass(host) else getproxies().get(scheme.removesuffix(":"), "")
+    proxy = None if proxy_bypass(host) else getproxies().get(scheme.removesuffix(":"))
+    return _in_full(proxy) if proxy else ""
+
+
+def _in_full(proxy: str) -> str:
+    """With the scheme and port that botocore assumes. libcurl's own default port is 1080."""
+    scheme, rest = proxy.split("://", 1) if "://" in proxy else ("http", proxy.removeprefix("//"))
+    authority, slash, path = rest.partition("/")
+    if scheme in DEFAULT_PORTS and not re.search(r":[0-9]+$", authority):
+        authority = f"{authority.removesuffix(':')}:{DEFAULT_PORTS[scheme]}"
+    return f"{scheme}://{authority}{slash}{path}"

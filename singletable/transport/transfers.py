@@ -288,8 +288,10 @@ class Pool:
         try:
             async with lane.room:
                 if self._settings.may_block:
-                    await asyncio.to_thread(self._settings.credentials)
-                transfer = self.prepared(operation, parameters, body)
+                    # All of it, since credentials near their end are refreshed at each use.
+                    transfer = await asyncio.to_thread(self.prepared, operation, parameters, body)
+                else:
+                    transfer = self.prepared(operation, parameters, body)
                 try:
                     await lane.multi.add_handle(transfer.handle)
                 except pycurl.error as error:

@@ -3,21 +3,27 @@
 Only the tests with `server` send anything.
 """
 
+import asyncio
 import json
 import os
 import sys
+import threading
 from datetime import UTC, datetime, timedelta
 
 import boto3
 import botocore.session
 import pytest
+from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError
+from botocore.httpsession import URLLib3Session
 from botocore.loaders import create_loader
+from botocore.utils import get_environ_proxies
+from urllib3.util import parse_url
 
-from singletable import CurlClient, Database, RequestFailed
+from singletable import AsyncDatabase, CurlClient, Database, RequestFailed
 from singletable.errors import Refusal
 from singletable.transport.settings import Settings
-from tests.transport.scripted import FOUND, KEY, Note, reply, table
+from tests.transport.scripted import FOUND, KEY, NOTE, Note, reply, table
 from tests.transport.test_start_up import output_of
 
 LOADER = create_loader()
@@ -65,6 +71,9 @@ CASES = {
     "China": {**KEYS, "AWS_DEFAULT_REGION": "cn-north-1"},
     "GovCloud": {**KEYS, "AWS_DEFAULT_REGION": "us-gov-west-1"},
     "an account": {**USUAL, "AWS_ACCOUNT_ID": "111122223333"},
+    "an empty account": {**USUAL, "AWS_ACCOUNT_ID": ""},
+    "an empty account in China": {**KEYS, "AWS_DEFAULT_REGION": "cn-north-1", "AWS_ACCOUNT_ID": ""},
+    "FIPS, emptied": {**KEYS, "AWS_PROFILE": "fips", "AWS_USE_FIPS_ENDPOINT": ""},
     "an account, not used": {
         **USUAL,
         "AWS_ACCOUNT_ID": "111122223333",
@@ -76,6 +85,11 @@ WRONG = {
     "must specify a region": {**KEYS, "AWS_CONFIG_FILE": os.devnull},
     "Unable to locate credentials": {"AWS_PROFILE": "fips"},
     "AWS_SECRET_ACCESS_KEY": {"AWS_ACCESS_KEY_ID": "alone"},
+    "AccountID.* required": {
+        **USUAL,
+        "AWS_ACCOUNT_ID_ENDPOINT_MODE": "required",
+        "AWS_ACCOUNT_ID": "",
+    },
     "AccountID": {**USUAL, "AWS_ACCOUNT_ID_ENDPOINT_MODE": "required"},
 }
 
@@ -175,6 +189,81 @@ def test_boto3s_default_session_holds(configure):
 def test_the_proxy_follows_the_environment(configure, variables, proxy):
     configure(USUAL | variables)
     assert Settings(None, None).route.proxy == proxy
+
+
+@pytest.mark.parametrize(
+    ("given", "scheme", "host", "port"),
+    [
+        ("http://127.0.0.1", "http", "127.0.0.1", 80),
+        ("http://user:12@localhost/", "http", "localhost", 80),
+        ("https://localhost", "https", "localhost", 443),
+        ("http://[::1]", "http", "[::1]", 80),
+        ("localhost", "http", "localhost", 80),
+        ("localhost:5", "http", "localhost", 5),
+        ("//localhost:5", "http", "localhost", 5),
+    ],
+)
+def test_a_proxy_has_botocores_scheme_and_port(configure, given, scheme, host, port):
+    configure(USUAL | {"HTTPS_PROXY": given})
+    route = Settings(None, None).route
+    http = URLLib3Session(proxies=get_environ_proxies(route.url))
+    theirs = http._get_proxy_manager(http._proxy_config.proxy_url_for(route.url)).proxy
+    for proxy in (theirs, parse_url(route.proxy)):
+        assert (proxy.scheme, proxy.host, proxy.port) == (scheme, host, port)
+    assert parse_url(route.proxy).auth == theirs.auth
+
+
+ROLE = """
+[profile role]
+role_arn = arn:aws-us-gov:iam::111122223333:role/application
+source_profile = default
+"""
+
+
+@pytest.mark.parametrize("default_session", [False, True])
+@pytest.mark.parametrize("profiles_region", ["", "region = eu-west-1"])
+def test_a_role_is_assumed_in_the_clients_region(
+    configure, monkeypatch, default_session, profiles_region
+):
+    def stop(_session, request):
+        raise Stopped(request.url)
+
+    def asked_by(find_credentials):
+        configure({"AWS_PROFILE": "role"}, PROFILES + ROLE + profiles_region)
+        if default_session:
+            boto3.setup_default_session()
+        with pytest.raises(Stopped) as stopped:
+            find_credentials()
+        return stopped.value.args[0]
+
+    monkeypatch.setattr(URLLib3Session, "send", stop)
+    assert (
+        asked_by(lambda: Settings("us-gov-west-1", None).credentials())
+        == asked_by(lambda: boto3.client("dynamodb", "us-gov-west-1").list_tables())
+        == "https://sts.us-gov-west-1.amazonaws.com/"
+    )
+
+
+@pytest.mark.parametrize("minutes", [8, 12])
+def test_credentials_near_their_end_are_not_refreshed_on_the_event_loop(configure, server, minutes):
+    threads = []
+
+    def refresh():
+        threads.append(threading.current_thread())
+        expiry = (datetime.now(UTC) + timedelta(minutes=minutes)).isoformat()
+        return {"access_key": "a", "secret_key": "s", "token": "t", "expiry_time": expiry}
+
+    configure({"AWS_ENDPOINT_URL": server.url})
+    session = botocore.session.Session()
+    session._credentials = DeferredRefreshableCredentials(refresh, "test")
+    boto3.setup_default_session(botocore_session=session)
+    notes = AsyncDatabase(table, CurlClient())[Note]
+
+    async def read():
+        return [await notes.get(**KEY) for _ in range(3)]
+
+    assert asyncio.run(read()) == [NOTE] * 3
+    assert len(threads) == 3 and threading.current_thread() not in threads
 
 
 def test_the_bundle_follows_the_profile_and_must_exist(configure):
