@@ -36,6 +36,10 @@ _NO_RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 1})
 _CALLBACK_SECONDS = 60
 _POOL_MODULES = ("threading", "concurrent.futures._base", "concurrent.futures.thread")
 _LOOK_SECONDS = 0.005
+_NEVER_RUNS = (
+    "before_request needs a plain function, since nothing would await or iterate its result. "
+    "In an async test, let it write through a second handle from `open`, which is not async"
+)
 _in_callback = ContextVar("in_callback", default=False)
 
 
@@ -142,7 +146,11 @@ class MockDynamoDB:
         """Call `callback(request)` before each request; None stops it.
 
         If it raises, the request is not applied. Its own requests meet neither it nor any fault.
+        Raises TypeError for an async function or a generator, whose body would never run.
         """
+        lazy = inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction
+        if any(is_lazy(callback) for is_lazy in lazy):
+            raise TypeError(_NEVER_RUNS)
         self._callback = callback
 
     @property
@@ -203,7 +211,7 @@ class MockDynamoDB:
         try:
             if (callback := self._callback) is not None:
                 with _as_callback(), patch.object(self, "_calling", threading.get_ident()):
-                    callback(request)
+                    _check_done(callback(request))
             return self._reply(request, call)
         finally:
             self._turn.release()
@@ -231,6 +239,14 @@ class MockDynamoDB:
                 request.status, request.reply = refusal.status, refusal.body
             headers, body = http_parts(request.reply, len(self.requests))
         return http_response(call.url, request.status, headers, body)
+
+
+def _check_done(result: object) -> None:
+    """A plain function, too, can leave its work undone: `lambda _: async_db.put(...)`."""
+    if inspect.iscoroutine(result):
+        result.close()  # or Python also warns that it was never awaited
+    if inspect.isawaitable(result) or inspect.isasyncgen(result) or inspect.isgenerator(result):
+        raise TypeError(_NEVER_RUNS)
 
 
 def _header(http: AWSPreparedRequest, name: str) -> str:

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from botocore.config import Config
@@ -137,6 +138,32 @@ def test_a_callback_that_raises_stops_the_request(dynamodb, things):
     with pytest.raises(KeyboardInterrupt):
         things.put()
     assert (dynamodb.items("things"), dynamodb.requests) == ([], [])
+
+
+async def awaited(request):
+    pass
+
+
+def generated(request):
+    yield
+
+
+async def generated_async(request):
+    yield
+
+
+@pytest.mark.parametrize("callback", [awaited, partial(awaited), generated, generated_async])
+def test_a_callback_whose_body_would_never_run_is_refused(dynamodb, callback):
+    with pytest.raises(TypeError, match="before_request needs a plain function"):
+        dynamodb.before_request(callback)
+
+
+@pytest.mark.parametrize("call", [awaited, generated, generated_async])
+def test_a_callback_that_returns_its_work_undone_stops_the_request(dynamodb, things, call):
+    dynamodb.before_request(lambda request: call(request))
+    with pytest.raises(TypeError, match="before_request needs a plain function"):
+        things.put()
+    assert dynamodb.items("things") == []
 
 
 def test_threads_lose_no_update_and_each_request_meets_the_callback(dynamodb, things):
