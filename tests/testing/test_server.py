@@ -9,7 +9,7 @@ import urllib3
 from botocore.exceptions import ClientError
 
 from models import daintree
-from singletable import Database, attr
+from singletable import Database, RetriesExhausted, RetryPolicy, attr
 from singletable.errors import CommandFailed
 from singletable.streams import Stream
 from singletable.testing.server.folder import FILE
@@ -167,6 +167,72 @@ def test_a_request_that_it_cannot_answer_is_told_why(url, operation, body, said)
     assert status == 400 and said in reply["message"]
 
 
+def test_a_full_disk_is_named_in_the_reply_and_the_log(tmp_path, monkeypatch, capsys):
+    backends, prepare = [], LocalBackend._prepare
+    monkeypatch.setattr(LocalBackend, "_prepare", lambda *a: backends.append(a[0]) or prepare(*a))
+    with in_thread(tmp_path) as url:
+        client = client_of(url)
+        create(client)
+        item = {"p": {"S": "x"}, "s": {"S": "x"}, "text": {"S": "x" * 100_000}}
+        backends[0].sql.execute("PRAGMA max_page_count = 1")  # as many as it has
+        with pytest.raises(ClientError, match=r"InternalServerError.*disk is full"):
+            client.put_item(TableName="things", Item=item)
+        assert capsys.readouterr().err == (
+            "PutItem failed. The server's folder cannot be used: database or disk is full\n"
+        )
+        backends[0].sql.execute("PRAGMA max_page_count = 1000")
+        client.put_item(TableName="things", Item=item)
+
+
+def test_a_fault_of_the_servers_own_is_named_to_the_caller_and_in_the_log(url, monkeypatch, capsys):
+    monkeypatch.setattr(LocalBackend, "table", lambda *_: 1 / 0)
+    db = Database(tracker.table, client_of(url), retry=RetryPolicy(attempts=1))
+    with pytest.raises(RetriesExhausted, match=r"HTTP 500: .*ZeroDivisionError: division by zero"):
+        db[Task].get(project="p", task_id="1")
+    log = capsys.readouterr().err
+    assert log.startswith("GetItem failed.") and "Traceback" in log
+
+
+def warm(read, write):
+    return {"ReadUnitsPerSecond": read, "WriteUnitsPerSecond": write, "Status": "ACTIVE"}
+
+
+def test_a_table_and_its_global_indexes_are_warm_at_once(url):
+    client = client_of(url)
+    index = {
+        "IndexName": "by_s",
+        "KeySchema": [{"AttributeName": "s", "KeyType": "HASH"}],
+        "Projection": {"ProjectionType": "ALL"},
+    }
+
+    def described():
+        table = client.describe_table(TableName="things")["Table"]
+        return [each["WarmThroughput"] for each in (table, *table["GlobalSecondaryIndexes"])]
+
+    create(client, GlobalSecondaryIndexes=[index])
+    assert described() == [warm(12000, 4000), warm(12000, 4000)]
+    client.update_table(TableName="things", WarmThroughput={"ReadUnitsPerSecond": 13000})
+    update = {"IndexName": "by_s", "WarmThroughput": {"WriteUnitsPerSecond": 5000}}
+    client.update_table(TableName="things", GlobalSecondaryIndexUpdates=[{"Update": update}])
+    client.update_table(TableName="things", WarmThroughput={"WriteUnitsPerSecond": 6000})
+    assert described() == [warm(13000, 6000), warm(12000, 5000)]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [({}, warm(7, 3)), ({"WarmThroughput": {"ReadUnitsPerSecond": 20}}, warm(20, 3))],
+)
+def test_a_provisioned_table_is_as_warm_as_its_capacity_unless_it_asks(url, more, expected):
+    created = client_of(url).create_table(
+        TableName="things",
+        KeySchema=[{"AttributeName": "p", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "p", "AttributeType": "S"}],
+        ProvisionedThroughput={"ReadCapacityUnits": 7, "WriteCapacityUnits": 3},
+        **more,
+    )
+    assert created["TableDescription"]["WarmThroughput"] == expected
+
+
 def test_a_folder_or_port_that_is_in_use_is_named(url, tmp_path):
     with pytest.raises(CommandFailed, match="another server is using"):
         LocalBackend(tmp_path / "data")
@@ -206,3 +272,5 @@ def test_a_folder_of_format_1_opens(tmp_path):
         assert client.query(TableName="things", IndexName="by_b", **by_b)["Items"] == [item]
         (record,) = StreamEvents(client_of(url, "dynamodbstreams")).event("things")["Records"]
         assert record["dynamodb"]["Keys"] == key
+        described = client.describe_table(TableName="things")["Table"]
+        assert described["GlobalSecondaryIndexes"][0]["WarmThroughput"]["Status"] == "ACTIVE"

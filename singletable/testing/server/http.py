@@ -7,6 +7,8 @@ import re
 import socket
 import sqlite3
 import sys
+import traceback
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import Any
@@ -61,7 +63,19 @@ def answer(backend: LocalBackend, region: str, target: str, body: bytes) -> tupl
         # An SDK checks a request's shape before it sends it, so the engine does not.
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         refusal = invalid(f"The {operation} request is malformed: {fault}")
+    except sqlite3.Error as error:
+        refusal = _server_error(operation, f"The server's folder cannot be used: {error}")
+    except Exception as error:
+        cause = f"The server met {type(error).__name__}: {error}"
+        refusal = _server_error(operation, cause, traceback.format_exc())
     return refusal.status, refusal.body
+
+
+def _server_error(operation: str, cause: str, details: str = "") -> ErrorReply:
+    """Logs the cause too, since an SDK retries a 500 and may never show its words."""
+    with suppress(OSError):  # the log may be on the disk that is full
+        print(f"{operation} failed. {cause}\n{details}", end="", file=sys.stderr, flush=True)
+    return ErrorReply("InternalServerError", cause, status=500)
 
 
 class Server(ThreadingHTTPServer):
@@ -117,11 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
         region = region_in(headers.get("Authorization", "")) or server.region
         body = self.rfile.read(int(length))
         target = headers.get("X-Amz-Target", "") if self.command == "POST" else ""
-        try:
-            return self._reply(*answer(server.backend, region, target, body))
-        except sqlite3.Error as error:
-            text = f"The server's folder cannot be used: {error}"
-            return self._refuse(ErrorReply("InternalServerError", text, status=500))
+        return self._reply(*answer(server.backend, region, target, body))
 
     do_GET = do_OPTIONS = do_POST
 

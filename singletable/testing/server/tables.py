@@ -19,6 +19,7 @@ from singletable.testing.service.tables import StoredTable
 
 ACCOUNT = "000000000000"
 GLOBAL, LOCAL = "GlobalSecondaryIndexes", "LocalSecondaryIndexes"
+WARM = "WarmThroughput"
 
 
 class LocalBackend(Folder):
@@ -70,6 +71,7 @@ class LocalBackend(Folder):
             "BillingModeSummary": {"BillingMode": billing},
             "ProvisionedThroughput": _throughput(parameters),
             "DeletionProtectionEnabled": parameters.get("DeletionProtectionEnabled", False),
+            WARM: parameters.get(WARM, {}),
         }
         if _key_attributes(description) != description["AttributeDefinitions"]:
             raise invalid_parameter("Some AttributeDefinitions are not used by any key")
@@ -110,7 +112,28 @@ def _key_attributes(description: Json) -> list[Json]:
 
 
 def _described(table: SqliteTable) -> Json:
-    return table.description | {"ItemCount": table.count(), "TableSizeBytes": 0}
+    described = _warmed(table.description) | {"ItemCount": table.count(), "TableSizeBytes": 0}
+    if table.global_indexes:
+        described[GLOBAL] = [_warmed(index) for index in table.global_indexes]
+    return described
+
+
+def _warmed(holder: Json) -> Json:
+    """A table or global index with its WarmThroughput, for which Terraform's provider waits.
+
+    Only what was asked for is stored. The rest is its capacity, or on demand AWS's default.
+    """
+    capacity = holder["ProvisionedThroughput"]
+    usual = {
+        "ReadUnitsPerSecond": capacity["ReadCapacityUnits"] or 12_000,
+        "WriteUnitsPerSecond": capacity["WriteCapacityUnits"] or 4_000,
+    }
+    return holder | {WARM: usual | holder.get(WARM, {}) | {"Status": "ACTIVE"}}
+
+
+def _warm_after(holder: Json, update: Json) -> Json:
+    """An update may give only one of the two figures."""
+    return {**holder.get(WARM, {}), **update.get(WARM, {})}
 
 
 def _update(folder: Folder, table: SqliteTable, parameters: Json) -> Json:
@@ -125,7 +148,9 @@ def _update(folder: Folder, table: SqliteTable, parameters: Json) -> Json:
         if kind == "Delete":
             table.empty(indexes.pop(name)["IndexName"])
         else:
-            indexes[name] = _index(description["TableArn"], indexes.get(name, {}) | index, GLOBAL)
+            former = indexes.get(name, {})
+            given = former | index | {WARM: _warm_after(former, index)}
+            indexes[name] = _index(description["TableArn"], given, GLOBAL)
             created += [name] * (kind == "Create")
     description[GLOBAL] = [*indexes.values()]
     description["AttributeDefinitions"] += parameters.get("AttributeDefinitions", [])
@@ -137,6 +162,7 @@ def _update(folder: Folder, table: SqliteTable, parameters: Json) -> Json:
         description["BillingModeSummary"] = {"BillingMode": parameters["BillingMode"]}
     if "BillingMode" in parameters or "ProvisionedThroughput" in parameters:
         description["ProvisionedThroughput"] = _throughput(parameters)
+    description[WARM] = _warm_after(description, parameters)
     if "DeletionProtectionEnabled" in parameters:
         description["DeletionProtectionEnabled"] = parameters["DeletionProtectionEnabled"]
     if "StreamSpecification" in parameters:
