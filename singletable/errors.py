@@ -146,18 +146,41 @@ class UniqueViolation(ItemError):
 
 
 class OutcomeUnknown(SingleTableError):
-    """A write's reply was lost: it is applied once or not at all."""
+    """A write's reply was lost: it is applied once or not at all.
+
+    `request_id` is AWS's id of the last try, if an error came back with one.
+    """
+
+    request_id: str | None = None
 
     @classmethod
     def after(cls, cause: object) -> Self:
         """The error for a write whose try met this."""
-        return cls(
+        error = cls(
             f"{cause}, so the write was applied once or not at all; read the item to learn which"
         )
+        error.request_id = getattr(cause, "request_id", None)
+        return error
+
+
+class ThrottlingReason(NamedTuple):
+    """Why DynamoDB throttled a request, in its own words."""
+
+    reason: str  # such as "IndexWriteKeyRangeThroughputExceeded"
+    resource: str  # the ARN of the table or index
+
+    def __str__(self) -> str:
+        return f"{self.reason} on {self.resource}"
 
 
 class RequestFailed(SingleTableError):
-    """DynamoDB or a search cluster refused a request, or was not reached. `code` says why."""
+    """DynamoDB or a search cluster refused a request, or was not reached. `code` says why.
+
+    `request_id` is AWS's id of the last try, and `throttling_reasons` are those of any try.
+    """
+
+    request_id: str | None = None
+    throttling_reasons: tuple[ThrottlingReason, ...] = ()
 
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
@@ -172,6 +195,7 @@ class Refusal(RequestFailed):
     """
 
     after_doubt = False  # an earlier try of the request may have been applied
+    retry_after = 0.0  # the seconds for which the reply asks its sender to wait
 
     def __init__(
         self,

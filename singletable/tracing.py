@@ -29,6 +29,8 @@ class SpanObserver:
             "singletable.pattern": event.pattern,
             "singletable.capacity": event.capacity,
             "singletable.attempts": event.attempts,
+            "singletable.throttling_reasons": tuple(map(str, event.throttling_reasons)) or None,
+            "aws.request_id": event.request_id,
             "error.type": event.error,
         }
         span = self._tracer.start_span(

@@ -86,4 +86,4 @@ class _Direct:
 
         target, body = f"{API}.{operation}", request_body(parameters)
         status, reply = answer(self._backend, self.region, target, body)
-        return outcome_of(operation, parameters, status, json.dumps(reply).encode())
+        return outcome_of(operation, parameters, status, json.dumps(reply).encode(), {})

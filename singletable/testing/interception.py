@@ -78,7 +78,7 @@ def _answer_curl(
     region: str | None,
     operation: str,
     body: bytes,
-) -> tuple[int, bytes]:
+) -> curl.Response:
     headers = {
         "X-Amz-Target": f"{API}.{operation}",
         "Authorization": f"Credential=testing/0/{region or own_region}/",
@@ -87,7 +87,7 @@ def _answer_curl(
         reply = answer(AWSPreparedRequest("POST", "", headers, body, stream_output=False))
     except ReadTimeoutError:
         raise unusable(operation, "a timeout") from None
-    return reply.status_code, reply.content
+    return reply.status_code, reply.content, reply.headers
 
 
 def _set_variable(name: str, value: str | None) -> None:

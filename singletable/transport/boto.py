@@ -19,9 +19,16 @@ from botocore import exceptions, xform_name
 from pydantic_core import PydanticSerializationError
 
 from singletable.codec.wire_json import reply_of, request_body
-from singletable.errors import InvalidRequest, Refusal, is_from_signal, raise_if_from_signal
+from singletable.errors import (
+    InvalidRequest,
+    Refusal,
+    ThrottlingReason,
+    is_from_signal,
+    raise_if_from_signal,
+)
 from singletable.transport.protocol import (
     CONNECT_SECONDS,
+    EARLIER_THROTTLING,
     NOT_JSON,
     POOL_SIZE,
     READ_SECONDS,
@@ -33,6 +40,7 @@ from singletable.transport.protocol import (
     leaves_doubt,
     now,
     refusal_of,
+    throttling_in,
     unusable,
 )
 from singletable.transport.threads import stop_if_abandoned
@@ -104,6 +112,7 @@ class _Claim:
     request: tuple[Parameters, Parameters, bytes] | None = None  # stand-in, real, body
     reply: bytes | None = None  # the body that botocore was kept from parsing
     fault: str | None = None  # why the latest reply cannot be used
+    throttling: tuple[ThrottlingReason, ...] = ()  # of its tries so far
 
     def __init__(self, operation: str, parameters: Parameters, once: bool) -> None:
         self.once = once
@@ -230,6 +239,8 @@ def _stop_doubtful_retry(
         if call is None or call.claimed or operation.name != call.operation:
             return
     call.attempts = attempts
+    if response is not None and (call.throttling or response[0].status_code >= 300):
+        _carry_throttling(call, response[1])
     # By raising, since some releases take any answer but None, even False, for "retry".
     if caught_exception is not None:
         raise_if_from_signal(caught_exception, call.earlier)
@@ -241,6 +252,13 @@ def _stop_doubtful_retry(
         call.once or leaves_doubt(status, response[1])
     ):
         raise exceptions.ClientError(response[1], operation.name)
+
+
+def _carry_throttling(call: _Claim, reply: Parameters) -> None:
+    """botocore gives back only the last try's reply, so that one must tell of the others."""
+    if call.throttling:
+        reply.setdefault("ResponseMetadata", {})[EARLIER_THROTTLING] = call.throttling
+    call.throttling = throttling_in(reply)
 
 
 BROKEN = (exceptions.HTTPClientError, exceptions.ConnectionError, exceptions.ChecksumError)

@@ -1,7 +1,7 @@
 """CurlClient: the transport in which libcurl does HTTP, TLS and signing."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,9 @@ from singletable.transport.threads import stop_if_abandoned
 if TYPE_CHECKING:
     from singletable.transport.transfers import Lane, Transfer
 
-# While the test kit is active: from a region, an operation and a body to a status and a body.
-diversion: Callable[[str | None, str, bytes], tuple[int, bytes]] | None = None
+Response = tuple[int, bytes, Mapping[str, str]]  # its status, body and headers
+# While the test kit is active, it answers a region, an operation and a body.
+diversion: Callable[[str | None, str, bytes], Response] | None = None
 
 
 class CurlClient:

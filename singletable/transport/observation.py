@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from singletable.codec.wire import Item
+from singletable.errors import ThrottlingReason
 
 READS = frozenset({"GetItem", "BatchGetItem", "TransactGetItems", "Query", "Scan"})
 WRITES = frozenset({"PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems"})
@@ -25,6 +26,8 @@ class RequestEvent(NamedTuple):
     attempts: int
     seconds: float
     error: str | None  # DynamoDB's code
+    request_id: str | None = None  # AWS's id of the last try
+    throttling_reasons: tuple[ThrottlingReason, ...] = ()  # of any try, even if a later one passed
 
     @property
     def partition_key(self) -> str | None:

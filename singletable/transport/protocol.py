@@ -4,12 +4,13 @@ import re
 import time
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from singletable import limits
 from singletable.codec.wire_json import reply_of
-from singletable.errors import Refusal, TooLarge, is_from_signal
+from singletable.errors import Refusal, ThrottlingReason, TooLarge, is_from_signal
 
 CONNECTIONS = 16  # the most that one call uses by default
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -38,6 +39,8 @@ TRANSIENT = THROTTLED | {
 POOL_SIZE = 64  # of a client of our own; a connection is opened only when it is needed
 CONNECT_SECONDS, READ_SECONDS = 5, 30
 NOT_JSON, WRONG_CRC32 = "a reply that is not DynamoDB's JSON", "a reply that fails its CRC32 check"
+# In ResponseMetadata: the reasons for which any tries of the transport's own were throttled.
+EARLIER_THROTTLING = "EarlierThrottlingReasons"
 IN_PROGRESS = "TransactionInProgressException"
 TIMEOUT_CODES = frozenset({"RequestTimeout", "RequestTimeoutException", "PriorRequestNotComplete"})
 
@@ -59,7 +62,8 @@ class Transport(Protocol):
     def send(self, operation: str, parameters: dict[str, Any], *, once: bool = False) -> Any:
         """The reply, which the caller may take apart. Raises Refusal or TooLarge.
 
-        Timestamps are datetimes, and ResponseMetadata.RetryAttempts counts any tries of its own.
+        Timestamps are datetimes. ResponseMetadata is as botocore's: it has the RequestId, and
+        RetryAttempts counts any tries of its own.
         With `once` it makes no second try of its own, not even after throttling.
         """
 
@@ -82,10 +86,41 @@ def is_damaged(body: bytes, crc32: str | None) -> bool:
     return bool(crc32) and crc32 != str(zlib.crc32(body))
 
 
+def request_id_in(reply: Mapping[str, Any]) -> str | None:
+    return reply.get("ResponseMetadata", {}).get("RequestId") or None
+
+
+def throttling_in(reply: Mapping[str, Any]) -> tuple[ThrottlingReason, ...]:
+    """Each reason once: those of the transport's earlier tries, and then the reply's own."""
+    earlier = reply.get("ResponseMetadata", {}).get(EARLIER_THROTTLING, ())
+    # ThrottlingException alone spells it with a small letter.
+    given = reply.get("ThrottlingReasons") or reply.get("throttlingReasons") or ()
+    own = [ThrottlingReason(each.get("reason", ""), each.get("resource", "")) for each in given]
+    return tuple(dict.fromkeys([*earlier, *own]))
+
+
+def _retry_after_in(reply: Mapping[str, Any]) -> float:
+    """In seconds. As in botocore, the header counts only if it is whole milliseconds."""
+    headers = reply.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+    with suppress(ValueError, OverflowError):
+        return max(int(headers.get("x-amz-retry-after", 0)) / 1000, 0)
+    return 0
+
+
 def refusal_of(
     operation: str, parameters: Mapping[str, Any], status: int, reply: dict[str, Any], attempts: int
 ) -> Refusal:
-    """For a reply with an error, whose code and message are under "Error"."""
+    """For a reply with an error, in botocore's form: its code and message are under "Error"."""
+    refusal = _classified(operation, parameters, status, reply, attempts)
+    refusal.request_id = request_id_in(reply)
+    refusal.throttling_reasons = throttling_in(reply)
+    refusal.retry_after = _retry_after_in(reply)
+    return refusal
+
+
+def _classified(
+    operation: str, parameters: Mapping[str, Any], status: int, reply: dict[str, Any], attempts: int
+) -> Refusal:
     error = reply.get("Error", {})
     code, message = error.get("Code", ""), error.get("Message", "")
     # The refusal of a signature quotes the signed headers.
@@ -93,7 +128,7 @@ def refusal_of(
     if leaves_doubt(status, reply):
         # A gateway's page has no error type, and the request may yet get through it.
         is_dynamodbs = status in (500, 503) and code not in ("", str(status))
-        met = f"{operation} met HTTP {status}"
+        met = f"{operation} met HTTP {status}" + (f": {message} ({code})" if is_dynamodbs else "")
         return Refusal(met, "NoUsableReply", "failed" if is_dynamodbs else "doubtful", attempts)
     if code == "ResourceNotFoundException":
         table = parameters.get("TableName") or next(iter(parameters.get("RequestItems", ())), None)
@@ -101,7 +136,8 @@ def refusal_of(
         if index := parameters.get("IndexName"):
             # DynamoDB has another error for a missing index, but moto gives this one.
             message += f', or has no index "{index}"'
-    refusal = Refusal(f"{operation} failed: {message} ({code})", code, "final", attempts, reply)
+    why = "; ".join(map(str, [code, *throttling_in(reply)]))
+    refusal = Refusal(f"{operation} failed: {message} ({why})", code, "final", attempts, reply)
     reasons = {each.get("Code") for each in reply.get("CancellationReasons", ())} - {"None"}
     if code == IN_PROGRESS:
         refusal.kind = "doubtful"
@@ -110,8 +146,17 @@ def refusal_of(
     return refusal
 
 
-def outcome_of(operation: str, parameters: Mapping[str, Any], status: int, body: bytes) -> Any:
-    """The reply that an HTTP response holds, for a transport without botocore. Raises Refusal."""
+def outcome_of(
+    operation: str,
+    parameters: Mapping[str, Any],
+    status: int,
+    body: bytes,
+    headers: Mapping[str, str],
+) -> Any:
+    """The reply that an HTTP response holds, for a transport without botocore. Raises Refusal.
+
+    The names of `headers` are in lower case.
+    """
     try:
         reply = reply_of(body)
         if not isinstance(reply, dict):
@@ -122,6 +167,10 @@ def outcome_of(operation: str, parameters: Mapping[str, Any], status: int, body:
         if status == 200:
             raise unusable(operation, NOT_JSON) from None
         reply = {}
+    reply["ResponseMetadata"] = {
+        "RequestId": headers.get("x-amzn-requestid"),
+        "HTTPHeaders": headers,
+    }
     if status == 200:
         return _with_times(reply) if operation.endswith("Table") else reply
     code = str(reply.pop("__type", status)).rpartition("#")[2]

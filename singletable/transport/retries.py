@@ -1,5 +1,6 @@
 """Sends a request until it succeeds, cannot succeed, or may have succeeded unseen."""
 
+import inspect
 import random
 import sys
 import time
@@ -10,15 +11,17 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from singletable.errors import (
+    InvalidRequest,
     OutcomeUnknown,
     Refusal,
     RetriesExhausted,
     SingleTableError,
+    ThrottlingReason,
     is_from_signal,
 )
 from singletable.transport import observation
 from singletable.transport.observation import READS, WRITES, RequestEvent
-from singletable.transport.protocol import IN_PROGRESS
+from singletable.transport.protocol import IN_PROGRESS, request_id_in, throttling_in
 from singletable.transport.steps import Pause, Steps
 
 if TYPE_CHECKING:
@@ -75,6 +78,8 @@ Observer = Callable[[RequestEvent], object]
 TOKEN_SECONDS = 300
 # A try this long after the first makes DynamoDB finish a transaction that is stuck in progress.
 RECOVERY_SECONDS = 5
+# The most by which a reply can lengthen a pause, as in botocore.
+RETRY_AFTER_SECONDS = 5
 MOST_PRESSURE = 8
 DEBUG = 10
 
@@ -116,6 +121,7 @@ class _Tries:
 
     count = 0
     in_doubt = False  # a write, of which a try may have been applied
+    throttling: tuple[ThrottlingReason, ...] = ()
     _throttled = 0
     _paused = 0.0
     _unanswered = False
@@ -128,6 +134,8 @@ class _Tries:
     def pause_after(self, refusal: Refusal) -> Pause | None:
         """None if it is time to give up."""
         self.count += refusal.attempts
+        self.throttling = _each_once(self.throttling, refusal.throttling_reasons)
+        refusal.throttling_reasons = self.throttling
         refusal.after_doubt = self._unanswered
         self._unanswered |= refusal.kind in ("failed", "doubtful")
         self.in_doubt = self._unanswered and self._operation in WRITES
@@ -137,7 +145,8 @@ class _Tries:
         if refusal.kind == "throttled" and in_job():
             self._throttled += refusal.attempts
             retry, used = retry.when_throttled(), self._throttled
-        pause = retry.pause(used)
+        backoff = retry.pause(used).seconds
+        pause = Pause(max(backoff, min(refusal.retry_after, backoff + RETRY_AFTER_SECONDS)))
         if used >= retry.attempts:
             if refusal.code != IN_PROGRESS or self._paused >= RECOVERY_SECONDS:
                 return None
@@ -152,11 +161,21 @@ class _Tries:
             raise OutcomeUnknown.after(refusal) from refusal
         if refusal.kind == "final":
             raise refusal
-        raise RetriesExhausted(f"{refusal}, after {self.count} attempts", refusal.code) from refusal
+        error = RetriesExhausted(f"{refusal}, after {self.count} attempts", refusal.code)
+        error.request_id, error.throttling_reasons = refusal.request_id, self.throttling
+        raise error from refusal
+
+
+def _each_once(
+    earlier: tuple[ThrottlingReason, ...], later: tuple[ThrottlingReason, ...]
+) -> tuple[ThrottlingReason, ...]:
+    return tuple(dict.fromkeys(earlier + later))
 
 
 class Sender:
     def __init__(self, retry: RetryPolicy, observer: Observer | None, partition_name: str) -> None:
+        if inspect.iscoroutinefunction(observer):
+            raise InvalidRequest("an observer cannot be async, since nothing awaits it")
         self.retry = retry
         self._observer = observer
         self._partition_name = partition_name
@@ -180,7 +199,7 @@ class Sender:
                 if refusal.kind == "throttled" and in_job():
                     self._pressure = min(self._pressure + 1, MOST_PRESSURE)
                 if (pause := tries.pause_after(refusal)) is None:
-                    self._report(table, call, {}, tries, refusal.code)
+                    self._report(table, call, {}, tries, refusal)
                     tries.give_up(refusal)
                 _log().debug("%s on %s met %s; retrying", operation, table.table_name, refusal.code)
             except SingleTableError as error:
@@ -202,7 +221,7 @@ class Sender:
         call: ApiCall,
         reply: dict[str, Any],
         tries: _Tries,
-        error: str | None,
+        refusal: Refusal | None,
     ) -> None:
         if self._observer is None and not _is_logged():
             return
@@ -220,7 +239,9 @@ class Sender:
             *observation.capacity_in(reply),
             tries.count,
             time.perf_counter() - tries.started,
-            error,
+            refusal.code if refusal else None,
+            refusal.request_id if refusal else request_id_in(reply),
+            _each_once(tries.throttling, throttling_in(reply)),
         )
         # Keys are made of field values, so they stay out of the log.
         _log().debug("%s", event._replace(partition_keys=()))

@@ -36,7 +36,6 @@ TIMEOUTS = {
     pycurl.LOW_SPEED_TIME: READ_SECONDS,
 }
 UNTRUSTED = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
-CRC32 = b"\nx-amz-crc32:"
 LOOK_SECONDS = 0.005
 Kept = TypeVar("Kept", "Transfer", "Lane")
 Failure = tuple[int, str]  # libcurl's code and words
@@ -146,7 +145,7 @@ class Transfer:
         """The reply. Raises Refusal. From then on it is free for another request."""
         operation, parameters, has_left = self._operation, self._parameters, self._starts.count
         status = self.handle.getinfo(pycurl.RESPONSE_CODE)
-        head, body = b"".join(self._head).lower(), b"".join(self._body)
+        headers, body = _aws_headers(self._head), b"".join(self._body)
         self._head.clear()
         self._body.clear()
         self._parameters, self.used = {}, now()
@@ -160,10 +159,18 @@ class Transfer:
             # libcurl quotes a proxy's URL that it cannot parse.
             message = f"Could not connect to {way}: {re.sub('[^ /]*@', '', failure[1])}"
             raise Refusal(message, "EndpointConnectionError", "transient", 1)
-        stated = head.partition(CRC32)[2].partition(b"\n")[0].strip()
-        if status == 200 and is_damaged(body, stated.decode("latin-1")):
+        if status == 200 and is_damaged(body, headers.get("x-amz-crc32")):
             raise unusable(operation, WRONG_CRC32)
-        return outcome_of(operation, parameters, status, body)
+        return outcome_of(operation, parameters, status, body, headers)
+
+
+def _aws_headers(lines: list[bytes]) -> dict[str, str]:
+    headers = {}
+    for line in lines:
+        if line.startswith((b"x-", b"X-")):
+            name, _, value = line.decode("latin-1").partition(":")
+            headers[name.lower()] = value.strip()
+    return headers
 
 
 def _limited(multi: Any) -> Any:

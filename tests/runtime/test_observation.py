@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from singletable import NotFound, attr
+from singletable import InvalidRequest, NotFound, attr
 from tests.runtime import tracker
 from tests.runtime.tracker import TASK, Task, User, user
 
@@ -37,6 +37,8 @@ def test_the_observer_is_told_about_a_query(db, dynamodb, events):
         "attempts": 3,
         "seconds": events[-1].seconds,
         "error": None,
+        "request_id": f"{len(dynamodb.requests):052}",
+        "throttling_reasons": (),
     }
     assert events[-1].seconds > 0
 
@@ -59,6 +61,14 @@ def test_a_failing_observer_does_not_fail_the_write(open_db, caplog):
     db = open_db(tracker.table, observer=lambda event: 1 / 0)
     assert db[Task].put(Task()) == db[Task].get(**TASK)
     assert "the observer failed" in caplog.text
+
+
+def test_an_async_observer_is_refused_since_it_would_never_run(open_db):
+    async def observe(event):
+        pass
+
+    with pytest.raises(InvalidRequest, match="observer cannot be async"):
+        open_db(tracker.table, observer=observe)
 
 
 def test_debug_logging_holds_no_item_values(db, dynamodb, caplog):

@@ -17,7 +17,7 @@ def over_a_socket():
     def relay(handler):
         operation = handler.headers["X-Amz-Target"].partition(".")[2]
         try:
-            status, body = answer(None, operation, handler.body)
+            status, body, _ = answer(None, operation, handler.body)
         except Exception as error:
             failures.extend([] if isinstance(error, Refusal) else [error])
             return hang_up(handler)

@@ -36,12 +36,14 @@ ITEM = {
 NOTE = Note(views=7)
 
 
-def reply(body, status=200, crc=None):
+def reply(body, status=200, crc=None, headers=None):
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
 
     def send(handler):
         handler.send_response(status)
         handler.send_header("x-amz-crc32", crc or str(zlib.crc32(content)))
+        for name, value in (headers or {}).items():
+            handler.send_header(name, value)
         handler.send_header("Content-Length", str(len(content)))
         handler.end_headers()
         handler.wfile.write(content)
@@ -49,8 +51,9 @@ def reply(body, status=200, crc=None):
     return send
 
 
-def error(code, status=400):
-    return reply({"__type": f"com.amazonaws.dynamodb.v20120810#{code}", "message": "no"}, status)
+def error(code, status=400, headers=None, **members):
+    body = {"__type": f"com.amazonaws.dynamodb.v20120810#{code}", "message": "no", **members}
+    return reply(body, status, headers=headers)
 
 
 def hang_up(handler):

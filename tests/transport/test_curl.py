@@ -308,6 +308,12 @@ def test_the_kit_answers_a_client_that_was_made_and_used_before_it(server, reque
     assert (len(dynamodb.items("notes")), len(server.requests)) == (60, 1)
 
 
+def test_the_kit_gives_it_the_requests_id(dynamodb):
+    events = []
+    dynamodb.open(table, client=CurlClient(), observer=events.append)[Note].get(**KEY)
+    assert events[-1].request_id == f"{1:052}"
+
+
 @ON_CURL
 def test_under_plain_mock_aws_it_raises_and_sends_nothing(connect, server):
     notes = connect()[Note]

@@ -85,7 +85,7 @@ WRONG = {
     "must specify a region": {**KEYS, "AWS_CONFIG_FILE": os.devnull},
     "Unable to locate credentials": {"AWS_PROFILE": "fips"},
     "AWS_SECRET_ACCESS_KEY": {"AWS_ACCESS_KEY_ID": "alone"},
-    "AccountID.* required": {
+    "no AccountID was provided": {
         **USUAL,
         "AWS_ACCOUNT_ID_ENDPOINT_MODE": "required",
         "AWS_ACCOUNT_ID": "",

@@ -21,8 +21,10 @@ def test_a_span_has_the_pattern_entity_and_capacity_and_no_value(traced, server)
     db, _, spans = traced
     page = {"Items": [ITEM], "Count": 1, "ScannedCount": 3}
     server.script = [
-        error("ThrottlingException"),
-        reply({**page, "ConsumedCapacity": {"CapacityUnits": 0.5}}),
+        error("ThrottlingException", throttlingReasons=[{"reason": "Hot", "resource": "arn:t"}]),
+        reply(
+            {**page, "ConsumedCapacity": {"CapacityUnits": 0.5}}, headers={"x-amzn-RequestId": "R2"}
+        ),
     ]
     db.query("notes", book="b").all()
     *_, span = spans()
@@ -38,6 +40,8 @@ def test_a_span_has_the_pattern_entity_and_capacity_and_no_value(traced, server)
         "singletable.pattern": "notes",
         "singletable.capacity": 0.5,
         "singletable.attempts": 2,
+        "singletable.throttling_reasons": ("Hot on arn:t",),
+        "aws.request_id": "R2",
     }
 
 

@@ -1,11 +1,14 @@
 """What AWS says to wait for, or to try again, and what a connection carries with it."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from aws_xray_sdk.core import xray_recorder
+from botocore.retries.standard import ExponentialBackoff, RetryContext
 
-from singletable import AlreadyExists, Database, OutcomeUnknown, RetriesExhausted, attr
+from singletable import AlreadyExists, Database, OutcomeUnknown, RetriesExhausted, RetryPolicy, attr
+from singletable.transport.steps import Pause
 from tests.transport.scripted import (
     KEY,
     LOST_REPLIES,
@@ -51,6 +54,33 @@ def test_a_write_is_signed_again_after_its_credentials_have_expired(connect, ser
     server.script = [error("ExpiredTokenException")]
     db = connect({"retries": {"total_max_attempts": 1}})
     assert db[Note].update(attr("views").add(1), **KEY) == NOTE
+
+
+# A header, and the pause that follows where our own would be a second.
+RETRY_AFTER = {"2500": 2.5, "200": 1, "60000": 6, "-3000": 1, "2.5": 1, "soon": 1, "9" * 400: 1}
+
+
+@pytest.mark.parametrize("connect", ["sync", "curl"], indirect=True)
+@pytest.mark.parametrize(("code", "status"), [("ThrottlingException", 400), ("Unavailable", 503)])
+def test_a_reply_can_lengthen_a_pause_by_up_to_five_seconds(
+    connect, server, slept, monkeypatch, code, status
+):
+    monkeypatch.setattr(RetryPolicy, "pause", lambda *_: Pause(1))
+    notes = connect({"retries": {"total_max_attempts": 1}})[Note]
+    for header in RETRY_AFTER:
+        server.script = [error(code, status, {"X-Amz-Retry-After": header})]
+        assert notes.get(**KEY) == NOTE
+    assert slept == list(RETRY_AFTER.values())
+
+
+@pytest.mark.skipif(
+    not hasattr(ExponentialBackoff, "_RETRY_AFTER_HEADER"), reason="this botocore ignores it"
+)
+def test_those_pauses_are_botocores():
+    backoff = ExponentialBackoff(random=lambda: 1, max_backoff=1)
+    for header, seconds in RETRY_AFTER.items():
+        response = SimpleNamespace(headers={"x-amz-retry-after": header})
+        assert backoff.delay_amount(RetryContext(20, http_response=response)) == seconds
 
 
 def test_a_transaction_in_progress_is_tried_again_after_five_seconds(dynamodb, slept):
