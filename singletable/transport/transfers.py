@@ -42,13 +42,20 @@ Failure = tuple[int, str]  # libcurl's code and words
 
 
 class _Starts:
-    """libcurl sends a request again if a reused connection dies, and would apply a write twice."""
+    """Lets a request leave only once, and only while it is wanted.
+
+    libcurl sends it again if a reused connection dies, and would apply a write twice. And pycurl
+    takes a cancelled one back only on the loop's next round, which is too late.
+    """
 
     count = 0
+    awaited: "asyncio.Future[Any] | None" = None  # on an event loop
 
     def __call__(self, *addresses: object) -> int:
         self.count += 1
-        return int(pycurl.PREREQFUNC_OK if self.count == 1 else pycurl.PREREQFUNC_ABORT)
+        if self.count > 1 or (self.awaited is not None and self.awaited.cancelled()):
+            return int(pycurl.PREREQFUNC_ABORT)
+        return int(pycurl.PREREQFUNC_OK)
 
 
 def _allow_signals(*progress: int) -> None:
@@ -140,6 +147,14 @@ class Transfer:
             handle.setopt(pycurl.PASSWORD, keys.secret_key.encode())
             self._headed_for = operation, keys
         handle.setopt(pycurl.POSTFIELDS, body)
+
+    async def carried_by(self, multi: Any) -> None:
+        """Raises pycurl.error. If it is cancelled, pycurl drops the request and its connection."""
+        self._starts.awaited = multi.add_handle(self.handle)
+        try:
+            await self._starts.awaited
+        finally:
+            self._starts.awaited = None
 
     def outcome(self, failure: Failure | None) -> Any:
         """The reply. Raises Refusal. From then on it is free for another request."""
@@ -300,14 +315,9 @@ class Pool:
                 else:
                     transfer = self.prepared(operation, parameters, body)
                 try:
-                    await lane.multi.add_handle(transfer.handle)
+                    await transfer.carried_by(lane.multi)
                 except pycurl.error as error:
                     failure = error.args
-                except asyncio.CancelledError:
-                    # At once, or the loop could still send it.
-                    with suppress(RuntimeError):
-                        lane.multi.remove_handle(transfer.handle)
-                    raise
         finally:
             lane.flying, lane.used = lane.flying - 1, now()
         return transfer.outcome(failure)
