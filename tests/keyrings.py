@@ -19,3 +19,11 @@ def raw_keyring(secret=b"k" * 32):
         key_namespace="tests", key_name="one", wrapping_key=secret, wrapping_alg=algorithm
     )
     return providers().create_raw_aes_keyring(given)
+
+
+def both_keyrings(new, old):
+    """Encrypts under the two keys, and decrypts under either."""
+    from aws_cryptographic_material_providers.mpl.models import CreateMultiKeyringInput
+
+    given = CreateMultiKeyringInput(generator=new, child_keyrings=[old])
+    return providers().create_multi_keyring(given)

@@ -7,7 +7,7 @@ import pytest
 from moto import mock_aws
 
 from singletable import Database, Index, InvalidRequest, Key, RequestFailed, VersionConflict, attr
-from singletable.admin.migrate import migrate
+from singletable.admin.migrate import fill, migrate
 from tests.admin.designs import Job, Killed, before, kinds, owners, put, stored, users, writes
 
 BY_NAME = Key("NAME#{name}", "USER", index="gsi1")
@@ -317,3 +317,20 @@ def test_moves_lose_nothing_on_plain_moto_whose_transactions_are_not_thread_safe
         assert result.moved == {"User": 56}
         assert len(list(db[new.User].scan())) == 60
     assert 1 < sum(event.operation == "TransactWriteItems" for event in events) < 20
+
+
+def test_an_old_key_is_not_read_with_the_new_template(dynamodb, tmp_path):
+    old = users(Key("CITY#{city}", "{id}", index="gsi1"), city=str)
+    new = users(Key("CITY#{town}", "{id}", index="gsi1"), city=str, town=(str | None, None))
+    job = Job(dynamodb, tmp_path, old, new, {"id": "a", "city": "Cairns"})
+    job.run()
+    assert job.new.get(id="a") == new.User(id="a", city="Cairns", town=None)
+
+
+def test_a_fill_runs_again_if_an_undeclared_attribute_that_it_read_changes(dynamodb, tmp_path):
+    job = Job(dynamodb, tmp_path, users(), users(team=str))
+    item = {"pk": "USER#a", "sk": "USER", "entity_type": "user", "id": "a"}
+    put(dynamodb, **item, theirs="red")
+    before(dynamodb, "UpdateItem", lambda: put(dynamodb, **item, theirs="blue"))
+    job.run(fill(job.New, "team")(lambda old: old["theirs"]))
+    assert job.new.get(id="a").team == "blue"

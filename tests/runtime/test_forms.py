@@ -277,7 +277,7 @@ def test_on_a_shared_table_another_form_is_an_error_that_names_the_one_that_fits
     assert f"it fits {fits}" in str(raised.value)
 
 
-def test_on_a_shared_table_a_save_keeps_a_null_and_new_versions_start_at_one(dynamodb):
+def test_on_a_shared_table_a_save_keeps_a_null_and_new_versions_fit_32_bits(dynamodb):
     table = Table("things", shared=True)
 
     @table.entity(Key("T#{id}", "V"), version="version")
@@ -287,7 +287,9 @@ def test_on_a_shared_table_a_save_keeps_a_null_and_new_versions_start_at_one(dyn
         version: int = 0
 
     things = dynamodb.open(table)[Thing]
-    assert things.create(Thing(id="a")).version == 1
+    first = things.create(Thing(id="a"))
+    things.delete(id="a")
+    assert first.version != things.create(Thing(id="a")).version <= 2**30
     put(dynamodb, {"NULL": True})
     things.save(things.get(id="a"))
     assert stored(dynamodb)[0]["value"] == {"NULL": True}

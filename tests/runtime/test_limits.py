@@ -1,8 +1,10 @@
 """What DynamoDB would refuse is never sent."""
 
+import gzip
 from decimal import Decimal
 from functools import reduce
 from operator import and_
+from typing import Annotated
 
 import pytest
 from pydantic import BaseModel, create_model, model_validator
@@ -12,13 +14,17 @@ from singletable import (
     Index,
     InvalidItem,
     InvalidRequest,
+    InvalidStoredItem,
     Key,
     RequestFailed,
     Sharding,
+    Stored,
     Table,
     attr,
 )
 from singletable.admin.audit import audit
+from singletable.forms import Compressed
+from tests.admin.designs import put, users
 
 
 class Checked(BaseModel):
@@ -149,3 +155,14 @@ def test_a_refusal_is_judged_by_the_item_and_not_by_its_words(dynamodb, name):
             write()
     with pytest.raises(InvalidItem, match="Big.text cannot be stored"):
         items.update(attr("more").set("x" * 200_000), id="1")
+
+
+def test_a_compressed_value_of_millions_of_members_is_refused_unparsed(dynamodb):
+    design = users(rows=Annotated[list[dict[str, str]], Stored(form=Compressed())])
+    repository = dynamodb.open(design.table)[design.User]
+    bomb = gzip.compress(b"[" + b"{}," * 1_100_000 + b"{}]")
+    put(dynamodb, pk="USER#a", sk="USER", id="a", rows={"B": bomb})
+    with pytest.raises(InvalidStoredItem, match="limit of 1,000,000 values"):
+        repository.get(id="a")
+    commas = design.User(id="a", rows=[{"text": '\\",' * 1_100_000}])
+    assert repository.put(commas) == repository.get(id="a") == commas

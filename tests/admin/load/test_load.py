@@ -12,6 +12,7 @@ from singletable import (
     SingleTableError,
     Table,
     UniqueViolation,
+    VersionConflict,
     attr,
 )
 from singletable.admin.audit import audit
@@ -230,12 +231,24 @@ def test_an_item_in_dynamodb_form_gets_the_guard_that_its_file_lacks(db, file):
 
 
 def test_overwriting_a_versioned_item_raises_its_version(db, file):
-    first = db[Page].create(Page(user_id="u", title="first"))
+    last = db[Page].create(Page(user_id="u", title="first"))
     backup = file("".join(lines(db)))
-    db[Page].save(first)
-    for expected, rows in ((2, backup), (3, file("user_id,title,version\nu,first,1\n"))):
+    db[Page].save(last)
+    for rows in (backup, file("user_id,title,version\nu,other,1\n")):
+        last = db[Page].get(user_id="u")
+        db[Page].update(attr("title").set("live"), user_id="u")
         load(db, rows, overwrite=True)
-        assert db[Page].get(user_id="u").version == first.version + expected
+        assert db[Page].get(user_id="u").version > last.version + 1
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_copy_of_a_deleted_item_cannot_be_saved_over_its_loaded_row(db, file, overwrite):
+    stale = db[Page].create(Page(user_id="u", title="first"))
+    backup = file("".join(lines(db)))
+    db[Page].delete(user_id="u")
+    load(db, backup, overwrite=overwrite)
+    with pytest.raises(VersionConflict):
+        db[Page].save(stale)
 
 
 @pytest.mark.parametrize("row", ["user_id,title\nu,new\n", "user_id,note_id\nu,n\n"])
@@ -268,17 +281,22 @@ def fill(dynamodb, db, table_name):
     dynamodb.client.put_item(TableName=table_name, Item=FOREIGN)
 
 
+def but_for_versions(items):
+    return [item | {"version": "version" in item} for item in items]
+
+
 @pytest.mark.parametrize("reading", [Reading(), Reading(as_is=True)])
-def test_dump_then_load_is_exact(dynamodb, db, file, reading):
+def test_dump_then_load_is_exact_but_for_versions_unless_as_is(dynamodb, db, file, reading):
     fill(dynamodb, db, "people")
     for item in dynamodb.items("people"):
         dynamodb.client.put_item(TableName="people", Item=item | {"unknown": {"S": "kept"}})
     copy, dumped = dynamodb.open(TABLE, table_name="copy"), lines(db)
     report = load(copy, file("".join(dumped)), reading)
     assert (report.total, report.guards, report.others) == (20, 8, 1)
-    assert dynamodb.items("copy") == dynamodb.items("people")
+    loaded, compared = dynamodb.items("copy"), list if reading.as_is else but_for_versions
+    assert compared(loaded) == compared(dynamodb.items("people"))
     load(copy, file("".join(dumped)), reading, overwrite=True)
-    assert dynamodb.items("copy") == dynamodb.items("people")
+    assert dynamodb.items("copy") == loaded
 
 
 def test_a_guard_of_the_wrong_owner_is_taken_only_as_is(dynamodb, db, file):
@@ -303,7 +321,8 @@ def test_a_sharded_model_dumps_each_item_once_and_loads_it_home(dynamodb, file, 
     load(copy, file("".join(dumped)), overwrite=overwrite)
     for name in sources:
         assert len(dynamodb.items(name)) > 5
-        assert dynamodb.items(name.replace("db", "copy")) == dynamodb.items(name)
+        copied = dynamodb.items(name.replace("db", "copy"))
+        assert but_for_versions(copied) == but_for_versions(dynamodb.items(name))
 
 
 def test_a_row_that_no_shard_takes_is_refused_before_writing(dynamodb, file):
@@ -320,3 +339,10 @@ def test_an_item_of_no_entity_is_not_loaded_into_a_region_by_guess(dynamodb, fil
     assert [
         each for each in dynamodb.requests if "Write" in each.operation or "Put" in each.operation
     ] == []
+
+
+def test_a_table_with_replicas_is_loaded_without_a_transaction(dynamodb, file):
+    table = Table("people", replicas=["eu-west-1"])
+    table.entity(Key("U#{user_id}", "N#{note_id}"))(Note)
+    assert load(dynamodb.open(table), file(notes(5))).total == 5
+    assert "TransactWriteItems" not in {request.operation for request in dynamodb.requests}

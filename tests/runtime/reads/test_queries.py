@@ -1,3 +1,4 @@
+import gc
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 from models.daintree import Basket, BasketItem, Customer, Order, OrderLine, Payment
 from singletable import (
     Attribute,
+    CurlClient,
     Index,
     InvalidItem,
     InvalidKey,
@@ -17,6 +19,7 @@ from singletable import (
     Table,
     attr,
 )
+from tests.runtime import tracker
 from tests.runtime.tracker import Task
 
 DAY = datetime(2026, 3, 1, tzinfo=UTC)
@@ -323,3 +326,12 @@ def test_wrong_names_and_arguments_are_refused(shop):
         shop.query("orders_of_customer", customer_id="c").gt("1")
     with pytest.raises(InvalidKey, match="Order.order_id: Input should be a valid string"):
         shop[Order].get(customer_id="c", order_id=1)
+
+
+def test_a_large_reply_leaves_the_garbage_collector_alone(dynamodb, monkeypatch):
+    db = dynamodb.open(tracker.table, client=CurlClient())
+    db[tracker.Task].put_many(tracker.Task(task_id=str(n), name="x" * 9000) for n in range(50))
+    calls = []
+    for name in ("enable", "disable"):
+        monkeypatch.setattr(gc, name, lambda name=name: calls.append(name))
+    assert (len(db.query("tasks", project="p").all()), calls) == (50, [])

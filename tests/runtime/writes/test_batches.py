@@ -133,7 +133,10 @@ def test_a_source_may_change_one_object_and_give_it_again(db, dynamodb):
 
 
 @pytest.mark.parametrize("then", ["unprocessed", "refused"])
-def test_an_entry_that_a_failed_try_may_have_written_is_not_called_unwritten(db, dynamodb, then):
+def test_an_entry_that_a_failed_try_may_have_written_is_not_called_unwritten(
+    open_db, dynamodb, then
+):
+    db = open_db(tracker.table, retry=RetryPolicy(base_delay=0, resend=True))
     writes = {"operation": "BatchWriteItem"}
     dynamodb.faults.server_error(**writes)
     dynamodb.faults.unprocessed(times=None if then == "unprocessed" else 1, count=1, **writes)

@@ -76,7 +76,7 @@ def test_what_can_be_read_back_or_repeated_succeeds_after_a_lost_reply(retrying,
         lambda: retrying[User].create(user()),
         lambda: retrying[User].update(attr("email").set("new"), attr("logins").add(1), **key()),
     ):
-        dynamodb.faults.lost_reply()
+        dynamodb.faults.lost_reply(error="server_error")
         write()
         assert not dynamodb.faults.pending
     assert (retrying[Task].get(**TASK).views, retrying[User].get(**key()).logins) == (1, 1)

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from singletable import (
     ConditionFailed,
@@ -175,3 +175,37 @@ def test_without_changes_it_leaves_the_version(db, sent):
     sent()
     assert db[User].upsert(**key()) == db[User].patch({}, **key()) == made
     assert sent() == ["GetItem", "GetItem"]
+
+
+def test_an_upsert_over_an_expired_item_stays_above_a_version_that_came_meanwhile(
+    db, other, dynamodb
+):
+    other[User].put(user(expires_at=NOW - timedelta(days=1)))
+    (expired,) = (item for item in dynamodb.items("tracker") if "version" in item)
+
+    def raise_its_version(request):
+        if request.operation == "TransactWriteItems":
+            dynamodb.before_request(None)
+            item = expired | {"version": {"N": str(10**17)}}
+            dynamodb.client.put_item(TableName="tracker", Item=item)
+
+    dynamodb.before_request(raise_its_version)
+    assert db[User].upsert(attr("email").set("new"), **key()).version == 10**17 + 1
+
+
+def test_an_upsert_refuses_a_validator_that_would_change_the_key(dynamodb):
+    table = Table("tags")
+
+    @table.entity(Key("TAG#{name}", "TAG"))
+    class Tag(BaseModel):
+        name: str
+        uses: int = 0
+
+        @model_validator(mode="after")
+        def rename(self):
+            self.name = self.name.lower()
+            return self
+
+    with pytest.raises(InvalidItem, match="another primary key"):
+        dynamodb.open(table)[Tag].upsert(attr("uses").add(1), name="Blue")
+    assert dynamodb.items("tags") == []

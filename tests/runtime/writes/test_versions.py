@@ -130,7 +130,9 @@ def test_the_copy_of_a_former_item_cannot_be_saved_over_a_new_one(open_db, arriv
 
 
 @pytest.mark.parametrize("arrive", ARRIVALS.values(), ids=ARRIVALS)
-@pytest.mark.parametrize(("bounds", "last"), [({}, 10**17), ({"lt": 2**31}, 41)])
+@pytest.mark.parametrize(
+    ("bounds", "last"), [({}, 10**17), ({"lt": 2**16}, 41), ({"lt": 2**31}, 2**30 + 1)]
+)
 def test_a_new_item_goes_on_from_a_higher_version_that_is_still_stored(
     dynamodb, arrive, bounds, last
 ):
@@ -143,8 +145,19 @@ def test_a_new_item_goes_on_from_a_higher_version_that_is_still_stored(
     assert db[Lease].get(name="a").version == last + 1
 
 
-def test_a_version_that_cannot_hold_the_time_starts_from_1_with_a_warning(dynamodb):
+def test_a_version_of_32_bits_starts_at_random_so_that_a_stale_copy_loses(dynamodb):
     table, Lease = leases(lt=2**31)
+    assert check(table) == []
+    repository = dynamodb.open(table)[Lease]
+    stale = repository.create(Lease(holder="A"))
+    repository.delete(name="a")
+    assert 1 <= repository.create(Lease(holder="B")).version <= 2**30
+    with pytest.raises(VersionConflict):
+        repository.save(stale)
+
+
+def test_a_version_with_a_small_bound_starts_from_1_with_a_warning(dynamodb):
+    table, Lease = leases(lt=2**31 - 1)
     assert [(each.severity, each.code) for each in check(table)] == [("warning", "bounded-version")]
     assert dynamodb.open(table)[Lease].create(Lease(holder="A")).version == 1
     assert check(leases(le=2**53)[0]) == []
