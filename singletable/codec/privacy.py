@@ -21,6 +21,7 @@ from singletable.codec.untyped import UNTYPED
 from singletable.codec.wire import Path, Unstorable, path_text
 
 MOST_REASONS = 5
+MOST_DETAILS = 10_000
 SHORTEST_VALUE = 3  # anything shorter that stands unquoted in a message is one of its own words
 # All that pydantic's own messages take from a schema. Whatever else they hold is from the input.
 _SCHEMA_FACTS = {
@@ -88,12 +89,20 @@ def discreet_reason(shape: Shape, detail: ErrorDetails, *under: str | int) -> tu
     return path, f"{refuser}; the message is left out, since it may quote a secret"
 
 
+def details_of(error: ValidationError) -> list[ErrorDetails]:
+    """Pydantic's errors, or one for them all where listing them would take gigabytes."""
+    if error.error_count() <= MOST_DETAILS:
+        return error.errors()
+    reason = ValueError(f"over {MOST_DETAILS:,} of its values are invalid")
+    return [ErrorDetails(type="value_error", loc=(), msg="", input=None, ctx={"error": reason})]
+
+
 def discreet_errors(
     error: ValidationError, shape: Shape, *under: str | int
 ) -> list[dict[str, Any]]:
     """Pydantic's errors, without their inputs or anything else that is private."""
     errors = []
-    for detail in error.errors():
+    for detail in details_of(error):
         path, reason = discreet_reason(shape, detail, *under)
         facts = {n: v for n, v in detail.get("ctx", {}).items() if n in _SCHEMA_FACTS}
         context = (
@@ -105,7 +114,7 @@ def discreet_errors(
 
 def explain(error: ValidationError, shape: Shape = UNTYPED, *under: str | int) -> str:
     """Fields and reasons, without the values. `shape` tells which of them are private."""
-    reasons = (discreet_reason(shape, each, *under) for each in error.errors()[:MOST_REASONS])
+    reasons = (discreet_reason(shape, each, *under) for each in details_of(error)[:MOST_REASONS])
     return "; ".join(f"{path_text(path) or 'the item'}: {reason}" for path, reason in reasons)
 
 

@@ -15,7 +15,7 @@ from singletable import limits
 from singletable.codec.encryption import Cipher
 from singletable.codec.generated import Comparison, Decoder, build_comparison, build_decoder
 from singletable.codec.model import ModelCodec, are_equal, has_plain_equality, require_equal
-from singletable.codec.privacy import discreet_errors, discreet_fault
+from singletable.codec.privacy import details_of, discreet_errors, discreet_fault
 from singletable.codec.records import STRAY_PREFIX, RecordField, value_in
 from singletable.codec.rules import runs_validators
 from singletable.codec.scalars import epoch_seconds
@@ -217,7 +217,7 @@ class ItemDecoder:
 
 
 def _field_at_fault(error: ValidationError, *under: str | int) -> str | None:
-    return next(map(str, (*under, *error.errors()[0]["loc"])), None)
+    return next(map(str, (*under, *details_of(error)[0]["loc"])), None)
 
 
 def _misspelling(attribute: str, template: Template) -> str:

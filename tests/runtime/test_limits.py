@@ -166,3 +166,12 @@ def test_a_compressed_value_of_millions_of_members_is_refused_unparsed(dynamodb)
         repository.get(id="a")
     commas = design.User(id="a", rows=[{"text": '\\",' * 1_100_000}])
     assert repository.put(commas) == repository.get(id="a") == commas
+
+
+def test_countless_invalid_members_give_one_error(dynamodb):
+    design = users(rows=Annotated[list[int], Stored(form=Compressed())])
+    repository, rows = dynamodb.open(design.table)[design.User], b"[" + b"{}," * 10_000 + b"{}]"
+    put(dynamodb, pk="USER#a", sk="USER", id="a", rows={"B": gzip.compress(rows)})
+    with pytest.raises(InvalidStoredItem, match="over 10,000 of its values are invalid") as raised:
+        repository.get(id="a")
+    assert len(raised.value.errors) == 1
