@@ -21,9 +21,9 @@ from singletable.emit.python import (
     quoted,
 )
 from singletable.formats.draft import (
+    BASE64,
     IMPORTED,
     MODULES,
-    Constant,
     DraftType,
     EntityDraft,
     FieldDraft,
@@ -32,6 +32,7 @@ from singletable.formats.draft import (
     ModelDraft,
     TableOutline,
     UniqueDraft,
+    When,
 )
 from singletable.forms import TimeText, built_in
 from singletable.schema.keys import Attribute, Provisioned
@@ -68,7 +69,7 @@ def _records(kind: DraftType) -> Iterator[DraftType]:
         yield _bare(kind)
 
 
-def _when(when: Mapping[str, tuple[Constant, ...]]) -> dict[str, object]:
+def _when(when: When) -> dict[str, object]:
     return {name: [*wanted] if len(wanted) > 1 else wanted for name, wanted in when.items()}
 
 
@@ -138,12 +139,16 @@ class _Source:
                 classes.append(self._class(entity.label, laid_out(self._decorator(entity)), entity))
         table = "\n".join(laid_out(self._table()))
         patterns = [line for pattern in self._patterns() for line in laid_out(pattern)]
+        constants = [f"{name} = {quoted(text)}" for text, name in self.constants.items()]
+        if BASE64 in self.used:
+            self.used.update(["Form", *MODULES["base64"]])
+            constants.append(f'{BASE64} = Form("base64", encode=b64encode, decode=b64decode)')
         return _template().render(
             title=re.sub(r"[^\w .,:-]", "_", title)[: WIDTH - 6],
             remarks=[line for remark in remarks for line in comment_lines(remark) or ["#"]],
             imports=self._imports(),
             table=table,
-            constants=[f"{name} = {quoted(text)}" for text, name in self.constants.items()],
+            constants=constants,
             classes=classes,
             patterns=patterns,
         )
@@ -291,7 +296,9 @@ class _Source:
 
     def _stored(self, kind: DraftType, arguments: Sequence[str] = ()) -> Code:
         annotation = self._annotation(kind)
-        if form := kind.form and built_in(kind.form):
+        if kind.form == BASE64:
+            arguments = [*arguments, f"form={self._use(BASE64)}"]
+        elif form := kind.form and built_in(kind.form):
             layout = quoted(form.layout) if isinstance(form, TimeText) else ""
             arguments = [*arguments, f"form={self._use(type(form).__name__)}({layout})"]
         if not arguments:

@@ -65,21 +65,25 @@ class TableOutline(NamedTuple):
 
 
 Constant = str | bool | int
+When = dict[str, tuple[Constant | None, ...]]
 DraftTypeName = Literal[
     "str", "int", "float", "Decimal", "bool", "bytes", "date", "datetime", "time", "timedelta",
     "UUID", "Any", "Literal", "list", "set", "dict", "union", "record",
 ]  # fmt: skip
 # What a model's source may import, and so no class in it can be called.
 MODULES = {
+    "base64": ("b64decode", "b64encode"),
     "datetime": ("date", "datetime", "time", "timedelta"),
     "decimal": ("Decimal",),
     "typing": ("Annotated", "Any", "Literal"),
     "uuid": ("UUID",),
     "pydantic": ("BaseModel", "ConfigDict"),
     "singletable": ("Attribute", "Index", "Key", "Provisioned", "Stored", "Table", "Unique"),
-    "singletable.forms": tuple(name for name in forms.__all__ if name != "Form"),
+    "singletable.forms": tuple(forms.__all__),
 }
-IMPORTED = frozenset(name for names in MODULES.values() for name in names)
+# The one form that a model's source defines itself, under this name: bytes, as base64 in binary.
+BASE64 = "BASE64"
+IMPORTED = frozenset({BASE64, *(name for names in MODULES.values() for name in names)})
 
 
 def _python_name(name: str) -> str:
@@ -92,7 +96,7 @@ Name = Annotated[str, AfterValidator(_python_name)]
 
 
 def _form_name(name: str) -> str:
-    if forms.built_in(name) is None:
+    if name != BASE64 and forms.built_in(name) is None:
         raise ValueError("not a form of singletable's")
     return name
 
@@ -130,13 +134,13 @@ class KeyDraft(_Data):
     index: str | None = None
     partition: tuple[str, ...]
     sort: tuple[str, ...] = ()
-    when: dict[str, tuple[Constant, ...]] = {}
+    when: When = {}
     comment: str = ""
 
 
 class UniqueDraft(_Data):
     template: str
-    when: dict[str, tuple[Constant, ...]] = {}
+    when: When = {}
     key: KeyDraft | None = None
     attributes: dict[str, Constant] | None = None
 

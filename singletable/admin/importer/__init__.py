@@ -8,10 +8,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 from singletable import limits
+from singletable.admin.importer.conditions import is_set
 from singletable.admin.importer.entities import EntityDrafter, starter_patterns
-from singletable.admin.importer.groups import SampleGroup, Vocabulary, group_samples
+from singletable.admin.importer.groups import SampleGroup, Vocabulary, group_samples, partition_word
 from singletable.admin.importer.libraries import is_onetable_guard, library_of
 from singletable.admin.importer.recorded_model import restored
+from singletable.admin.importer.subclasses import subclass_warnings, with_subclasses
 from singletable.admin.importer.templates import TemplateDrafter
 from singletable.admin.importer.trial import Misfit, Trial
 from singletable.codec.wire import Item, Unstorable, key_text, path_text
@@ -72,7 +74,10 @@ def import_table(table: TableOutline, origin: str, *, keep_gaps: bool = False) -
         draft = inference.run()
         notes += inference.notes
         warnings += dict.fromkeys(inference.warnings)
-        draft = _with_patterns(table, draft, notes)
+        has_subclasses = bool(inference.library.has_subclasses and draft.type_attribute)
+        draft = _with_patterns(table, draft, notes, subclasses=has_subclasses)
+        if has_subclasses:
+            warnings += subclass_warnings(draft)
         description = _prose(table.description)
         remarks = [*description, GUESSED if table.samples else UNSAMPLED]
         if library := inference.library.name:
@@ -137,8 +142,12 @@ def _first_few(notes: list[str]) -> list[str]:
     return notes[:10] + more
 
 
-def _with_patterns(table: TableOutline, draft: ModelDraft, notes: list[str]) -> ModelDraft:
+def _with_patterns(
+    table: TableOutline, draft: ModelDraft, notes: list[str], *, subclasses: bool
+) -> ModelDraft:
     patterns = starter_patterns(Trial(table, draft).design, draft)
+    if subclasses:
+        patterns = tuple(with_subclasses(draft, pattern) for pattern in patterns)
     trial = Trial(table, draft.model_copy(update={"patterns": patterns}))
     errors = {error.line: error for error in trial.errors}
     kept = []
@@ -148,6 +157,13 @@ def _with_patterns(table: TableOutline, draft: ModelDraft, notes: list[str]) -> 
         else:
             kept.append(pattern)
     return draft.model_copy(update={"patterns": tuple(kept)})
+
+
+def _holds_expiry(items: Sequence[Item], attribute: str) -> bool:
+    """Whether DynamoDB acts on each value there. It never deletes an item that has another."""
+    wires = [item[attribute] for item in items if is_set(item.get(attribute))]
+    first = int(time.time()) - limits.TTL_REACH_SECONDS
+    return all(first <= Decimal(wire.get("N", "-1")) <= LAST_EPOCH_SECOND for wire in wires)
 
 
 class _Inference:
@@ -191,6 +207,9 @@ class _Inference:
 
     def _draft(self) -> ModelDraft:
         table, alone = self.table, len(self.groups) == 1
+        ttl_attribute = None if table.ttl_attribute in table.key_attributes else table.ttl_attribute
+        for group in self.groups:
+            group.expires = not ttl_attribute or _holds_expiry(group.items, ttl_attribute)
         vocabulary = Vocabulary(table, self.groups)
         # Twice: the first round teaches each entity the names that the others have for its ids.
         for _ in range(2):
@@ -204,7 +223,7 @@ class _Inference:
             EntityDrafter(each, vocabulary.classes[each.group], keep_gaps=self.keep_gaps)
             for each in templates
         ]
-        ttl_attribute, names = self._ttl_attribute(), {g.type_name or "" for g in self.groups}
+        names = {group.type_name or "" for group in self.groups}
         entities: list[EntityDraft] = []
         for each in self.drafters:
             names.add(name := each.group.type_name or unused(snake_case(each.label), names))
@@ -220,14 +239,6 @@ class _Inference:
             stream=table.stream,
             entities=tuple(entities),
         )
-
-    def _ttl_attribute(self) -> str | None:
-        name = self.table.ttl_attribute
-        wires = [sample.item[name] for sample in self.table.samples if name in sample.item]
-        numbers = [Decimal(wire.get("N", "-1")) for wire in wires if "NULL" not in wire]
-        first = int(time.time()) - limits.TTL_REACH_SECONDS
-        usable = all(first <= number <= LAST_EPOCH_SECOND and number % 1 == 0 for number in numbers)
-        return name if usable and name not in self.table.key_attributes else None
 
     def _blamed(self, trial: Trial) -> list[SampleGroup]:
         starts = [entity.location.line for entity in trial.table.entities]
@@ -269,6 +280,9 @@ class _Inference:
         ]
 
     def _set_apart(self, pairs: Sequence[tuple[SampleGroup, SampleGroup]]) -> None:
+        # A list, since every group must have its turn before the next round.
+        if [group for pair in pairs for group in pair if self._fix_partition(group)]:
+            return
         if wide := {group for pair in pairs for group in pair if group.narrow < 2}:
             for group in wide:
                 group.narrow += 1
@@ -283,6 +297,21 @@ class _Inference:
                 self.groups.remove(second)
                 # What was narrowed in vain is plainer as it was.
                 first.merged, first.narrow = True, 0
+
+    def _fix_partition(self, group: SampleGroup) -> bool:
+        """Takes a word that is the partition key of all its items, and of no others, as fixed."""
+        word, *others = {partition_word(self.table, item) for item in group.items}
+        if others or not word or group.fixed_partition or not group.sampled:
+            return False
+        # An item that holds the word in an attribute too has it as a value.
+        copies = (name for name, wire in group.items[0].items() if wire.get("S") == word)
+        rest = (item for each in self.groups if each is not group for item in each.items)
+        if not set(copies) <= self.table.key_attributes.keys() or any(
+            partition_word(self.table, item) == word for item in rest
+        ):
+            return False
+        group.fixed_partition = word
+        return True
 
     def _faults(self, trial: Trial) -> dict[SampleGroup, list[tuple[str, bool]]]:
         """With each, whether it is only that an attribute's value holds a separator."""
@@ -302,6 +331,21 @@ class _Inference:
                     faults.setdefault(drafter.group, []).append((text, bool(fault.odd_field)))
         return faults
 
+    def _ttl_warnings(self, draft: ModelDraft) -> Iterator[str]:
+        name = self.table.ttl_attribute
+        if name != draft.ttl_attribute:
+            yield (
+                f"The TTL attribute {name!r} is a key too, which a model cannot say. So reads "
+                "return expired items, and `sync` and the generated Terraform would turn TTL off."
+            )
+        for drafter in self.drafters:
+            if not drafter.group.expires:
+                yield (
+                    f"{drafter.label} has no field for the TTL attribute {name!r}: some samples "
+                    "hold what DynamoDB never acts on, such as 0 or milliseconds. TTL stays on, "
+                    "and `save` keeps the value, but `create` and `put` write none."
+                )
+
     def _note(self, draft: ModelDraft, faults: list[str]) -> None:
         table, notes = self.table, self.notes
         self.warnings += _first_few(faults)
@@ -312,15 +356,16 @@ class _Inference:
             for drafter in self.drafters
             if drafter.group.verbatim
         ]
+        self.warnings += [
+            f"{word!r} is taken as the fixed partition key of {drafter.label}. If other items have "
+            "another value there, make it a field."
+            for drafter in self.drafters
+            if (word := drafter.group.fixed_partition) and not word.isupper()
+        ]
+        self.warnings += self._ttl_warnings(draft)
         notes += [note for drafter in self.drafters for note in drafter.notes]
         if draft.overlapping_keys:
             notes.append(f"Some entities' keys can be equal; only {draft.type_attribute} differs.")
-        if table.ttl_attribute != draft.ttl_attribute:
-            notes.append(
-                f"The TTL attribute {table.ttl_attribute!r} is a key, or does not always hold "
-                "whole epoch seconds that DynamoDB acts on (it keeps an item with 0, which a model "
-                "would hide). The model has it as a plain field, and does not turn TTL on."
-            )
         held = {field.attribute for entity in draft.entities for field in entity.fields}
         if spare := table.attributes.keys() - held - {*table.key_attributes, draft.type_attribute}:
             notes.append(f"No sample or facet shows which entity has {listed(sorted(spare))}.")

@@ -5,20 +5,28 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal
 
-from singletable.admin.importer import field_types, segments
+from singletable.admin.importer import field_types
+from singletable.admin.importer.conditions import Conditions, is_set
+from singletable.admin.importer.copied_keys import bind_copies
 from singletable.admin.importer.doubts import doubts_about
-from singletable.admin.importer.names import class_name, field_name, is_generic, plural, words
+from singletable.admin.importer.names import (
+    class_name,
+    field_name,
+    is_generic,
+    is_last_write,
+    is_version,
+    plural,
+)
 from singletable.admin.importer.templates import TemplateDrafter
 from singletable.admin.importer.unique import UniqueDrafter
 from singletable.codec.template import as_literal, split, template_fields
-from singletable.codec.wire import Item, Wire, key_text
+from singletable.codec.wire import Item, key_text
 from singletable.compiler import key_conditions
 from singletable.compiler.design import Design, EntityDesign, KeyDesign
 from singletable.compiler.findings import counted, listed
 from singletable.compiler.names import CLIENT_MEMBERS, repository_name, unused
 from singletable.compiler.planner import readable
 from singletable.formats.draft import (
-    Constant,
     DraftType,
     EntityDraft,
     IndexOutline,
@@ -26,8 +34,6 @@ from singletable.formats.draft import (
     ModelDraft,
     PatternDraft,
 )
-
-_VERSION = re.compile(r"((lock|row|item|record)_)?(version|ver|rev|revision)|v")
 
 
 class EntityDrafter:
@@ -42,6 +48,7 @@ class EntityDrafter:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.explained: set[str] = set()  # the guards that its rules account for
+        self._switches: set[str] = set()  # the fields that were made up to keep an index sparse
         self.gaps: set[str] = set()  # attributes that the model writes and some samples lack
 
     def draft(
@@ -55,6 +62,11 @@ class EntityDrafter:
         by_attribute, fields = self.templates.by_attribute, self.templates.fields
         if type_attribute:
             by_attribute[type_attribute] = as_literal(name)
+        self.warnings += [
+            f"{attribute} of {self.label} is taken as a copy of {source}, which each write keeps "
+            "in step. If it has a value of its own, give it a field."
+            for attribute, source in bind_copies(self.templates).items()
+        ]
         keys = [self._key(self.table.primary), *map(self._index_key, self._indexes(type_attribute))]
         ttl = next(
             (
@@ -70,9 +82,10 @@ class EntityDrafter:
         self._let_key_fields_lack(keys)
         version = self._version(keys)
         created, updated = map(self._timestamp, self.templates.library.timestamps or ("", ""))
-        self.warnings += doubts_about(self.templates, self.label, keys)
+        updated = updated or self._last_write(ttl.name if ttl else None)
+        self.warnings += doubts_about(self.templates, self.label, keys, self._switches)
         unique = UniqueDrafter(self.templates, guards)
-        rules = unique.rules(other_rules)
+        rules = {} if self._is_replicated else unique.rules(other_rules)
         self.warnings += unique.warnings
         self.explained = unique.explained
         first = template_fields(*keys[0].partition, *keys[0].sort)
@@ -90,6 +103,11 @@ class EntityDrafter:
             ttl=ttl.name if ttl else None,
             comment=self._origin(keys[0]),
         )
+
+    @property
+    def _is_replicated(self) -> bool:
+        """Versions and unique values hold in one region only, so such a model can have neither."""
+        return bool(self.table.settings.get("replicas"))
 
     def _let_key_fields_lack(self, keys: Sequence[KeyDraft]) -> None:
         """An item that is not in an index has none of the fields that live in its key."""
@@ -114,6 +132,23 @@ class EntityDrafter:
                 return name
         return None
 
+    def _last_write(self, ttl: str | None) -> str | None:
+        """The field that `updated=` names, where only its name tells."""
+        fields, updated = self.templates.fields, None
+        for name in [name for name in fields if is_last_write(name) and name != ttl]:
+            subject = f"{self.label}.{name}"
+            if not updated and (updated := self._timestamp(fields[name].attribute)):
+                self.warnings.append(
+                    f"{subject} is taken as the time of the last write, which each write sets. If "
+                    "it is an ordinary field, remove updated=."
+                )
+            elif fields[name].kind.name != "bool":
+                self.warnings.append(
+                    f"{subject} looks like the time of the last write, and no write of this model "
+                    "sets it. Set it yourself, or make it a datetime with a form and add updated=."
+                )
+        return updated
+
     def _version(self, keys: Sequence[KeyDraft]) -> str | None:
         keyed = template_fields(*(each for key in keys for each in key.partition + key.sort))
         fields, library = self.templates.fields, self.templates.library
@@ -122,11 +157,17 @@ class EntityDrafter:
             for name, field in fields.items()
             if field.kind.name == "int" and name not in keyed
         }
-        for name in filter(_VERSION.fullmatch, numbers):
+        for name in filter(is_version, numbers):
             field, counts = fields[name], numbers[name]
             # The same number in every item, other than the first, is more likely a schema's.
             is_counter = min(counts, default=0) >= 1 and (len(counts) > 1 or counts == {1})
             subject = f"{self.label}.{name}"
+            if self._is_replicated:
+                self.warnings.append(
+                    f"{subject} is taken as an ordinary number, since a table with replicas cannot "
+                    "have version=. If writers check it, raise it in each write of your own."
+                )
+                return None
             if library.has_versions and (is_counter or library.name):
                 changes = {"kind": DraftType(name="int"), "optional": True, "default": 0}
                 fields[name] = field.model_copy(update=changes)
@@ -199,43 +240,52 @@ class EntityDrafter:
         inside = [
             at for at, item in enumerate(items) if all(n in item for n, _ in index.attributes)
         ]
-        members = set(inside)
-        gaps = [
-            at
-            for at in range(len(items))
-            if at not in members and all(_is_set(each[at]) for each in values)
-        ]
-        if not gaps or not inside:
+        outside = sorted(set(range(len(items))) - set(inside))
+        gaps = [at for at in outside if all(is_set(each[at]) for each in values)]
+        if not inside:
             return key
-        if when := self._condition(inside, gaps):
+        conditions = Conditions(self.templates.fields, self.templates.values)
+        if not gaps:
+            self._warn_of_unbound_condition(key, conditions, inside, outside)
+            return key
+        condition = conditions.between(inside, gaps)
+        if condition.when:
+            advice = "If other items belong there too, change when=."
+            if condition.rivals:
+                advice += (
+                    f" The samples fit a condition on {listed(condition.rivals)} just as well."
+                )
             self.warnings.append(
-                f"A {self.label} is taken to be in {index.name} only while its {listed(when)} is "
-                "as in the samples there. If other values belong there too, change when=."
+                f"A {self.label} is taken to be in {index.name} only while {condition}. {advice}"
             )
             comment = f"Guessed condition: only such samples have the keys of {index.name}."
-            return key.model_copy(update={"when": when, "comment": comment})
-        return self._with_gaps(index, key, inside, gaps)
+            key = key.model_copy(update={"when": condition.when, "comment": comment})
+        if not condition.unexplained:
+            return key
+        hint = next(conditions.hints(inside, condition.unexplained), "")
+        return self._with_gaps(index, key, inside, condition.unexplained, hint)
 
-    def _condition(self, inside: list[int], outside: list[int]) -> dict[str, tuple[Constant, ...]]:
-        """A field of few values that tells the items in an index from the rest."""
-        for name, wires in self.templates.values.items():
-            if self.templates.fields[name].kind not in (field_types.TEXT, DraftType(name="bool")):
-                continue
-            wanted, others = (
-                {next(iter((wires[at] or {"S": ""}).values())) for at in side}
-                for side in (inside, outside)
+    def _warn_of_unbound_condition(
+        self, key: KeyDraft, conditions: Conditions, inside: list[int], outside: list[int]
+    ) -> None:
+        """The key has a field of its own, which the other program may clear as a state changes."""
+        fields, keyed = self.templates.fields, template_fields(*key.partition, *key.sort)
+        own = [
+            name for name in keyed if self.templates.is_only_a_key(name) and fields[name].optional
+        ]
+        if not (own and outside):
+            return
+        condition = conditions.between(inside, outside, keyed)
+        if not condition.unexplained:
+            self.warnings.append(
+                f"The samples of {self.label} are in {key.index} only while {condition}. The model "
+                f"has one there while it has {listed(own)}, so set and clear that in the same write."
             )
-            every = wanted | others
-            is_few = 2 * len(every) <= len(inside + outside) and len(every) <= 8
-            is_state = words(name)[-1:] in (["status"], ["state"]) or every <= {True, False}
-            are_words = all(segments.is_word(str(each).replace(" ", "_")) for each in every)
-            if wanted.isdisjoint(others) and are_words and (is_few or is_state):
-                return {name: tuple(sorted(wanted))}
-        return {}
 
     def _with_gaps(
-        self, index: IndexOutline, key: KeyDraft, inside: list[int], gaps: list[int]
+        self, index: IndexOutline, key: KeyDraft, inside: list[int], gaps: list[int], hint: str
     ) -> KeyDraft:
+        """`hint` says what the samples that lack the key have in common."""
         items, by_attribute = self.group.items, self.templates.by_attribute
         lacking = [each for each in index.attributes if each.name not in items[gaps[0]]]
         primary = [name for name, _ in self.table.primary.attributes]
@@ -243,22 +293,23 @@ class EntityDrafter:
         shown = f"\nSee {'; '.join(examples)}."
         found = (
             f"{len(gaps)} of {len(items)} {self.label} samples lack{'s' * (len(gaps) == 1)} "
-            f"the keys of {index.name} for no visible reason."
+            f"the keys of {index.name}"
         )
+        found += f". {hint} No when= says that." if hint else " for no visible reason."
         # A constant partition key, such as OPEN, marks an index that is meant to be sparse, and so
         # does an item that was given half of the key.
         parts = [name for name, _ in index.attributes if name not in primary and is_generic(name)]
         is_meant = not template_fields(*key.partition) or any(
             n in items[at] for at in gaps for n in parts
         )
-        if len(inside) >= len(gaps) and not (is_meant or self.keep_gaps):
+        if len(inside) >= len(gaps) and not (hint or is_meant or self.keep_gaps):
             self.gaps.update(name for name, _ in index.attributes)
             self.warnings.append(
-                f"{found} That is taken as a fault in the data, which `singletable audit` lists "
-                f"and a write repairs. If it is meant, import with --keep-gaps.{shown}"
+                f"{found} That is taken as a fault in the data, which `singletable audit` lists. "
+                f"If it is meant, import with --keep-gaps.{shown}"
             )
             comment = f"Guessed: every item belongs in {index.name}, though some samples are not."
-            return key.model_copy(update={"comment": comment})
+            return key.model_copy(update={"comment": key.comment or comment})
         # A field that only this key holds is None in exactly the items that lack it.
         attribute = next((a for a in lacking if ":raw}" in by_attribute[a.name]), lacking[0])
         template = by_attribute[attribute.name]
@@ -272,17 +323,14 @@ class EntityDrafter:
         else:
             own = by_attribute[attribute.name] = self.templates.natural(attribute)
         (name,) = template_fields(own)
+        self._switches.add(name)
         comment = f"Guessed: an item is in {index.name} only while this is set."
         fields = self.templates.fields
         fields[name] = fields[name].model_copy(update={"comment": comment})
         self.warnings.append(
             f"{found} So an item is in {index.name} only while its {name} is set.{shown}"
         )
-        return self._key(index)
-
-
-def _is_set(wire: Wire | None) -> bool:
-    return wire is not None and "NULL" not in wire
+        return self._key(index).model_copy(update={"when": key.when, "comment": key.comment})
 
 
 def starter_patterns(design: Design, draft: ModelDraft) -> tuple[PatternDraft, ...]:

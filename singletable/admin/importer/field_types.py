@@ -1,6 +1,7 @@
 """A field's type, from the values that were seen."""
 
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -15,7 +16,7 @@ from singletable.codec.shape import MISMATCH
 from singletable.codec.untyped import UNTYPED
 from singletable.codec.wire import Unstorable, Wire
 from singletable.compiler.names import singular, unused
-from singletable.formats.draft import DraftType, FieldDraft
+from singletable.formats.draft import BASE64, DraftType, FieldDraft
 from singletable.forms import Encrypted, EpochMillis, JsonText
 
 ANY = DraftType(name="Any")
@@ -93,7 +94,19 @@ def in_library_form(kind: DraftType, wires: Sequence[Wire], library: Library) ->
             if tags <= {"L", "M"}:
                 whole = DECLARED[min(tags)] if len(tags) == 1 else ANY
                 found = whole.model_copy(update={"form": JsonText().name})
+    # Any four letters are base64, whereas its padding is no accident.
+    if kind.name == "bytes" and holds_base64(wires):
+        is_meant = library.has_base64 or any(wire["B"].endswith(b"=") for wire in wires)
+        found = DraftType(name="bytes", form=BASE64) if is_meant else None
     return found.model_copy(update={"nullable": kind.nullable}) if found else kind
+
+
+def holds_base64(wires: Sequence[Wire]) -> bool:
+    """Whether all the binary in these is base64, as PynamoDB's `legacy_encoding` stores it."""
+    contents = [each for wire in wires for each in wire.get("BS") or [wire.get("B", b"")]]
+    with suppress(ValueError):
+        return any(contents) and all(b64encode(b64decode(each)) == each for each in contents)
+    return False
 
 
 def written_as(shape: scalars.Textual, texts: Sequence[str]) -> bool:

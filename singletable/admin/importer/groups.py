@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from singletable.admin.importer import segments
 from singletable.admin.importer.libraries import Library
@@ -40,6 +41,8 @@ class SampleGroup:
     narrow: int = 0  # how many key attributes, from the last, need more than labels to stand out
     verbatim: int = 0  # 1: index keys are kept whole as fields; 2: the table's key too
     merged: bool = False
+    fixed_partition: str = ""  # the word that is taken as its partition key, and not as a value
+    expires: bool = True  # else its TTL attribute holds what `ttl=` would misread, and is no field
 
     @property
     def attributes(self) -> set[str]:
@@ -52,6 +55,7 @@ class SampleGroup:
         self.shapes |= other.shapes
         self.declared += other.declared
         self.facet = self.facet or other.facet
+        self.fixed_partition = ""
 
 
 def group_samples(
@@ -147,7 +151,28 @@ def _by_shape(table: TableOutline, samples: Sequence[Sample]) -> list[SampleGrou
             alike = [bucket[0], *(g for g in bucket[1:] if _are_alike(bucket[0], g, keys))]
             bucket = [group for group in bucket if group not in alike]
             _merge(alike, groups)
-    return groups
+    return [part for group in groups for part in _by_partition_word(table, group)]
+
+
+def partition_word(table: TableOutline, item: Item) -> str:
+    """Its partition key, if that could be a fixed word with many items under it, as "hotel"."""
+    text: str = item[table.primary.partition[0].name].get("S", "")
+    return text if table.primary.sort and segments.is_word(text) else ""
+
+
+def _by_partition_word(table: TableOutline, group: SampleGroup) -> list[SampleGroup]:
+    """Keys of one shape are several entities, if the items under each word are of another kind."""
+    parts: dict[str, SampleGroup] = {}
+    for item in group.items:
+        part = SampleGroup([], group.facet, shapes=set(group.shapes))
+        parts.setdefault(partition_word(table, item), part).items.append(item)
+    keys = {attribute.name for attribute in table.primary.attributes}
+    layouts = {word: set(map(frozenset, part.items)) for word, part in parts.items()}
+    if not _stand_apart(layouts) or any(
+        _are_alike(*pair, keys) for pair in combinations(parts.values(), 2)
+    ):
+        return [group]
+    return list(parts.values())
 
 
 def _merge(alike: Sequence[SampleGroup], groups: list[SampleGroup]) -> None:
@@ -355,7 +380,7 @@ class Vocabulary:
             derived.update(name.removesuffix(s) for s in CLASS_SUFFIXES if name.endswith(s))
 
     def _class_name(self, group: SampleGroup) -> str:
-        if name := group.title or group.type_name:
+        if name := group.title or group.type_name or (not group.facet and group.fixed_partition):
             return class_name(name)
         facet = group.facet and singular(group.facet.name)
         if facet and sum(other.facet is group.facet for other in self._groups) == 1:

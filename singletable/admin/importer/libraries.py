@@ -23,10 +23,14 @@ class Library(NamedTuple):
     counts_millis: bool = False  # a date is a number
     has_json_text: bool = False
     has_versions: bool = False
+    has_subclasses: bool = False  # a query for one type may return others
+    has_base64: bool = False  # in binary attributes
 
 
-UNKNOWN = Library(has_versions=True)
-PYNAMODB = Library("PynamoDB", has_json_text=True, has_versions=True)
+UNKNOWN = Library(has_versions=True, has_subclasses=True)
+PYNAMODB = Library(
+    "PynamoDB", has_json_text=True, has_versions=True, has_subclasses=True, has_base64=True
+)
 ONETABLE = Library(
     "OneTable", "_type", timestamps=("created", "updated"), keeps_case=True, counts_millis=True
 )

@@ -1,9 +1,10 @@
 """Describes a live table and samples its items. It only reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from singletable import Database, Table
+from singletable.admin.importer.left_out import left_out
 from singletable.admin.tables import scan_pages, tables_of
 from singletable.compiler.definition import IndexDefinition, TableDefinition, read_definition
 from singletable.errors import RequestFailed
@@ -14,6 +15,11 @@ from singletable.transport.sync_driver import run
 
 # A large table's first page holds a few partitions only; each segment starts somewhere else.
 SEGMENTS = 8
+# Replies which say that the table has no such thing, or that a local endpoint has none.
+_NONE = ("PolicyNotFoundException", "UnknownOperationException")
+_IF_UNKNOWN = {
+    "DescribeTimeToLive": " If the table has a TTL, `sync` and Terraform would turn it off."
+}
 
 
 @as_job()
@@ -35,8 +41,14 @@ def sample_table(
         try:
             return ask(operation, **parameters)
         except RequestFailed as error:
-            omissions.append(f"{operation} failed ({error.code}), so the model lacks that setting.")
-            return {}
+            if error.code not in _NONE:
+                omissions.append(
+                    f"{operation} failed ({error.code}), so the model lacks that setting."
+                    + _IF_UNKNOWN.get(operation, "")
+                )
+        except NotImplementedError:
+            pass  # moto's way to say that it has none
+        return {}
 
     table = ask("DescribeTable", TableName=name)["Table"]
     definition = read_definition(table, ask_if_allowed("DescribeTimeToLive", TableName=name))
@@ -55,6 +67,9 @@ def sample_table(
             f"Only {most:,} items were sampled, so rare entities and attributes may be missing. "
             "`singletable audit` tries the model on every item."
         )
+    omissions += left_out(table)
+    omissions += left_out(backups.get("ContinuousBackupsDescription", {}))
+    omissions += _attachments(table, ask_if_allowed)
     return TableOutline(
         table["TableName"],
         _outline(definition.primary),
@@ -65,6 +80,20 @@ def sample_table(
         settings=_settings(table, definition, backups, tags, omissions),
         omissions=omissions,
     )
+
+
+def _attachments(table: dict[str, Any], ask: Callable[..., dict[str, Any]]) -> Iterator[str]:
+    """What is attached to a table by calls of its own, none of which a model has."""
+    arn = table["TableArn"]
+    if ask("GetResourcePolicy", ResourceArn=arn).get("Policy"):
+        yield "The model leaves out the table's resource-based policy."
+    streams = ask("DescribeKinesisStreamingDestination", TableName=arn)
+    for stream in streams.get("KinesisDataStreamDestinations", ()):
+        if stream.get("DestinationStatus") != "DISABLED":
+            yield f"The model leaves out the table's Kinesis stream ({stream['StreamArn']})."
+    insights = ask("DescribeContributorInsights", TableName=arn)
+    if insights.get("ContributorInsightsStatus") in ("ENABLED", "ENABLING"):
+        yield "The model leaves out Contributor Insights."
 
 
 def _samples(
@@ -118,8 +147,4 @@ def _settings(
         settings["tags"] = own_tags
     if definition.provisioned:
         omissions.append("The capacity is today's. Any auto scaling is not part of a model.")
-    if table.get("TableClassSummary", {}).get("TableClass", "STANDARD") != "STANDARD":
-        omissions.append("The table's class is not Standard, which a model cannot say.")
-    if table.get("OnDemandThroughput"):
-        omissions.append("The table has on-demand throughput limits, which a model cannot say.")
     return settings

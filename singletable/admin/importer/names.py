@@ -18,6 +18,10 @@ _GENERIC_KEY = re.compile(
     r"((gsi?|lsi?|index|idx|table|primary|secondary)\d*)?"
     r"(pk|sk|hk|rk|(partition|sort|hash|range)(key)?|key|data|(?<=\d))\d*"
 )
+_VERSION = re.compile(r"((lock|row|item|record)_)?(version|ver|rev|revision)|v")
+_LAST_WRITE = re.compile(
+    r"(date_)?(last_)?(updated?|modified)(_(at|on|date|time|timestamp|ts))?(_ms|_utc)?"
+)
 
 
 def words(text: str) -> list[str]:
@@ -53,6 +57,15 @@ def plural(noun: str) -> str:
 def is_generic(attribute: str) -> bool:
     """Whether a key attribute's name, such as GSI1-PK, says nothing of what it holds."""
     return bool(_GENERIC_KEY.fullmatch("".join(words(attribute))))
+
+
+def is_version(field: str) -> bool:
+    return bool(_VERSION.fullmatch(field))
+
+
+def is_last_write(field: str) -> bool:
+    """Whether it is a usual name for the time that every write sets, as updated_at is."""
+    return bool(_LAST_WRITE.fullmatch(field))
 
 
 def abbreviates(short: str, long: str) -> bool:

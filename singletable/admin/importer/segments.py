@@ -128,10 +128,14 @@ def formats_giving(
     first = padded if kind.form else []
     for spec in (*first, *[f"{case}:raw"] * bool(case), *FORMATS, *padded):
         with suppress(Unstorable, *MISMATCH):
-            slot = Slot("", spec, shape, None)
+            tried = Slot("", spec, shape, None)
             values: Iterator[tuple[Any, str]] = ((shape.decode(w), text) for w, text in pairs)
-            if (slot.raw or not raw_only) and all(slot.render(v) == text for v, text in values):
+            if (tried.raw or not raw_only) and all(tried.render(v) == text for v, text in values):
                 yield spec
+
+
+def slot(name: str, spec: str) -> str:
+    return f"{{{name}:{spec}}}" if spec else f"{{{name}}}"
 
 
 def with_width(spec: str, kind: DraftType, texts: Collection[str]) -> str:

@@ -43,9 +43,10 @@ class TemplateDrafter:
         self._labels: dict[str, str] = {}  # of the fields that exist only in keys
         self._keys = table.key_attributes
         self._reserved = {*self._keys, *group.attributes, *group.declared, type_attribute or ""}
+        undeclared = {type_attribute} if group.expires else {type_attribute, table.ttl_attribute}
         seen = dict.fromkeys(name for item in group.items for name in item)
         for name in (*seen, *group.declared):
-            if name not in self._keys and name != type_attribute:
+            if name not in self._keys and name not in undeclared:
                 self._add_attribute(name)
         pending = [key for key in self._keys.values() if key.name in seen]
         pending = [key for key in pending if key.name != type_attribute]
@@ -96,6 +97,10 @@ class TemplateDrafter:
         wanted = self._alias_name(alias[0]) if len(alias) == 1 else None
         return f"{{{self._add_attribute(key.name, wanted)}}}"
 
+    def is_only_a_key(self, name: str) -> bool:
+        """Whether the field is stored in no attribute but a key's."""
+        return self.fields[name].key_only or self.fields[name].attribute in self._keys
+
     def _texts(self, attribute: str) -> Column:
         items = enumerate(self.group.items)
         return {position: item[attribute]["S"] for position, item in items if attribute in item}
@@ -110,6 +115,8 @@ class TemplateDrafter:
         is_primary = key in self.table.primary.attributes
         if key.type != "S" or self.group.verbatim > is_primary:
             return True
+        if self._is_fixed(key):
+            return False
         texts = self._texts(key.name)
         if not self.group.sampled:
             return all(map(segments.placeholder, texts.values())) and "#" not in texts[0]
@@ -123,10 +130,15 @@ class TemplateDrafter:
         is_marker = key in self.table.primary.sort and self._is_literal(key, columns, 0)
         return not (is_primary and not self._alone and (is_marker or self._is_narrow(key)))
 
+    def _is_fixed(self, key: Attribute) -> bool:
+        return bool(self.group.fixed_partition) and key in self.table.primary.partition
+
     def _is_narrow(self, key: Attribute) -> bool:
         return key in self.table.primary.attributes[::-1][: self.group.narrow]
 
     def _template(self, key: Attribute) -> str:
+        if self._is_fixed(key):
+            return as_literal(self.group.fixed_partition)
         texts = self._texts(key.name)
         separator, columns = self._columns(texts)
         whole_text = "".join(texts.values())
@@ -160,7 +172,7 @@ class TemplateDrafter:
         if rest or name is None:
             return template
         texts = [text[len(lead) :] for text in column.values()]
-        return as_literal(lead) + _slot(
+        return as_literal(lead) + segments.slot(
             name, segments.with_width(spec, self.fields[name].kind, texts)
         )
 
@@ -183,7 +195,7 @@ class TemplateDrafter:
                 _keyed(field.kind, pairs), pairs, raw_only=False, case=self._case
             ):
                 self.fields[name] = field.model_copy(update={"kind": _keyed(field.kind, pairs)})
-                return as_literal(found) + _slot(name, spec + ":optional" * optional)
+                return as_literal(found) + segments.slot(name, spec + ":optional" * optional)
         return None
 
     def _is_literal(self, key: Attribute, columns: Sequence[Column], position: int) -> bool:
@@ -255,7 +267,7 @@ class TemplateDrafter:
             self._require(name)
         if name not in self._labels and spec == "raw":
             self._vocabulary.learn(label, texts, name)
-        return _slot(name, spec)
+        return segments.slot(name, spec)
 
     def _joined_holder(self, column: Column, key: Attribute, raw_only: bool) -> str | None:
         """A known field with a label joined on, as in "user_{user_id}"."""
@@ -386,17 +398,13 @@ class TemplateDrafter:
             optional=optional,
             comment=f"Guessed name: read out of {key.name}.",
         )
-        return _slot(name, spec)
+        return segments.slot(name, spec)
 
 
 def _keyed(kind: DraftType, pairs: Sequence[tuple[Wire, str]]) -> DraftType:
     """Only a whole number is padded, whatever its name suggests."""
     is_padded = kind.name == "Decimal" and any(re.fullmatch("0[0-9]+", text) for _, text in pairs)
     return kind.model_copy(update={"name": "int"}) if is_padded else kind
-
-
-def _slot(name: str, spec: str) -> str:
-    return f"{{{name}{':' * bool(spec)}{spec}}}"
 
 
 def _as_stored_in_key(texts: Sequence[str], *, raw_only: bool) -> tuple[DraftType, str]:

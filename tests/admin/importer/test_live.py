@@ -1,12 +1,15 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import botocore.session
 import pytest
+from botocore.awsrequest import AWSResponse
 
 from models import daintree
-from singletable import Database, Table
+from singletable import Attribute, Database, Table
 from singletable.admin.audit import audit
 from singletable.admin.importer.live_table import sample_table
+from singletable.admin.sync import sync
 from singletable.compiler.definition import definition_of
 
 
@@ -25,7 +28,7 @@ def test_a_live_table_is_only_read_and_its_model_finds_nothing_wrong(dynamodb, m
     before = len(dynamodb.requests)
     model = model_of(sample_table("daintree", 100, dynamodb.client))
     operations = {request.operation for request in dynamodb.requests[before:]}
-    assert all(name.startswith(("Describe", "List", "Scan")) for name in operations)
+    assert all(name.startswith(("Describe", "Get", "List", "Scan")) for name in operations)
     assert model.keys["Customer"][2:] == ["EMAIL#{email:lower:sha256}", "CUSTOMER"]
     assert model.keys["Order"][4:] == ["CUSTOMER#{customer_id:raw}", "PLACED#{placed_at}"]
     assert 'unique={"email": "{email:lower}"}' in model.source
@@ -99,13 +102,148 @@ def test_multi_attribute_keys_keep_their_order_and_types_and_can_be_queried(dyna
     assert audit(db).is_clean
 
 
-@pytest.mark.parametrize("expiry", ["0", "1000000000", "4102444800000"])
-def test_an_item_that_dynamodb_never_expires_stays_visible(dynamodb, model_of, expiry):
+def with_ttl(dynamodb, **expiries):
+    """Items whose entity is the name in capitals."""
     dynamodb.open(Table("kept", ttl_attribute="ttl"))
-    item = {"pk": {"S": "A#1"}, "sk": {"S": "A"}, "ttl": {"N": expiry}}
-    dynamodb.client.put_item(TableName="kept", Item=item)
-    model = model_of(sample_table("kept", 10, dynamodb.client))
-    (entity,) = model.keys
-    stored = Database(model.table, dynamodb.client)[getattr(model.module, entity)].scan()
-    assert [each.ttl for each in stored] == [int(expiry)]
-    assert "does not turn TTL on" in model.notes[0]
+    for name, expiry in expiries.items():
+        item = {"pk": {"S": f"{name.upper()}#1"}, "sk": {"S": "META"}, name: {"S": "x"}}
+        dynamodb.client.put_item(TableName="kept", Item=item | {"ttl": expiry})
+    return sample_table("kept", 10, dynamodb.client)
+
+
+def test_a_ttl_with_a_fraction_is_read_and_kept(dynamodb, model_of):
+    model = model_of(with_ttl(dynamodb, login={"N": "4102444800.229"}))
+    assert (model.design.ttl_attribute, model.warnings) == ("ttl", [])
+    db = Database(model.table, dynamodb.client)
+    (found,) = db[model.module.Login].scan()
+    assert found.ttl == datetime(2100, 1, 1, 0, 0, 0, 229000, UTC)
+    db[model.module.Login].save(found.model_copy(update={"login": "y"}))
+    assert dynamodb.items("kept")[0]["ttl"] == {"N": "4102444800.229"}
+    assert audit(db).is_clean
+
+
+@pytest.mark.parametrize(
+    "expiry", [{"N": "0"}, {"N": "1000000000"}, {"N": "4102444800000"}, {"S": "never"}]
+)
+def test_an_item_that_dynamodb_never_expires_stays_visible_and_ttl_stays_on(
+    dynamodb, model_of, expiry
+):
+    model = model_of(with_ttl(dynamodb, grant=expiry, login={"N": "4102444800"}))
+    assert [entity.ttl for entity in model.draft.entities] == [None, "ttl"]
+    assert model.warnings[0].startswith("Grant has no field for the TTL attribute 'ttl'")
+    db = Database(model.table, dynamodb.client)
+    assert list(sync(db)) == []
+    (found,) = db[model.module.Grant].scan()
+    db[model.module.Grant].save(found.model_copy(update={"grant": "y"}))
+    assert dynamodb.items("kept")[0]["ttl"] == expiry
+
+
+def test_a_ttl_that_is_a_key_too_is_a_warning(dynamodb, model_of):
+    outline = with_ttl(dynamodb, login={"N": "4102444800"})
+    index = outline.primary._replace(name="soon", sort=(Attribute("ttl", "N"),))
+    (warning,) = model_of(outline._replace(indexes=[index])).warnings
+    assert "`sync` and the generated Terraform would turn TTL off" in warning
+
+
+def described(dynamodb, model_of, operation="DescribeTable", members=None, item=None):
+    """The model of a table for which `operation` replies with these members too."""
+    dynamodb.open(Table("plain"))
+    item = {"pk": {"S": "A#1"}, "sk": {"S": "A"}, **(item or {})}
+    dynamodb.client.put_item(TableName="plain", Item=item)
+    client = dynamodb.make_client()
+
+    def add(parsed, **_):
+        (name,) = parsed.keys() - {"ResponseMetadata"}
+        parsed[name].update(members)
+
+    def reply(**_):
+        return AWSResponse("", 200, {}, None), members
+
+    if operation in ("DescribeTable", "DescribeContinuousBackups"):
+        client.meta.events.register(f"after-call.dynamodb.{operation}", add)
+    else:
+        client.meta.events.register(f"before-call.dynamodb.{operation}", reply)
+    return model_of(sample_table("plain", 10, client))
+
+
+RECOVERY = {"PointInTimeRecoveryStatus": "ENABLED", "RecoveryPeriodInDays": 7}
+KINESIS = [{"StreamArn": "arn:stream/audit", "DestinationStatus": "ACTIVE"}]
+
+
+@pytest.mark.parametrize(
+    ("operation", "members", "named"),
+    [
+        ("DescribeTable", {"MultiRegionConsistency": "STRONG"}, "refuses transactions"),
+        ("DescribeTable", {"VectorIndexes": [{"IndexName": "near"}]}, "VectorIndexes (near)"),
+        ("DescribeTable", {"WarmThroughput": {"ReadUnitsPerSecond": 50000}}, "Second (50000)"),
+        ("DescribeTable", {"NextYears": {"Novelty": 3}}, "NextYears.Novelty (3)"),
+        (
+            "DescribeTable",
+            {"Replicas": [{"RegionName": "eu-west-1", "KMSMasterKeyId": "k"}]},
+            "Replicas[eu-west-1].KMSMasterKeyId (k)",
+        ),
+        (
+            "DescribeContinuousBackups",
+            {"PointInTimeRecoveryDescription": RECOVERY},
+            "RecoveryPeriodInDays (7)",
+        ),
+        ("GetResourcePolicy", {"Policy": "{}"}, "resource-based policy"),
+        (
+            "DescribeKinesisStreamingDestination",
+            {"KinesisDataStreamDestinations": KINESIS},
+            "arn:stream/audit",
+        ),
+        (
+            "DescribeContributorInsights",
+            {"ContributorInsightsStatus": "ENABLED"},
+            "Contributor Insights",
+        ),
+    ],
+)
+def test_a_setting_that_the_model_leaves_out_is_named(
+    dynamodb, model_of, operation, members, named
+):
+    model = described(dynamodb, model_of, operation, members)
+    assert named in " ".join(model.notes)
+
+
+def test_state_and_defaults_are_not_named(dynamodb, model_of):
+    members = {
+        "TableId": "1",
+        "LatestStreamLabel": "2026",
+        "TableClassSummary": {"TableClass": "STANDARD"},
+        "MultiRegionConsistency": "EVENTUAL",
+        "OnDemandThroughput": {"MaxReadRequestUnits": -1},
+        "GlobalTableVersion": "2019.11.21",
+        "Replicas": [{"RegionName": "eu-west-1", "ReplicaStatus": "ACTIVE"}],
+        "RestoreSummary": {"SourceTableArn": "arn:old", "RestoreInProgress": False},
+    }
+    assert described(dynamodb, model_of, members=members).notes == []
+
+
+def test_each_setting_of_create_table_is_in_the_model_or_named(dynamodb, model_of):
+    def example(shape):
+        if shape.type_name == "structure":
+            return {name: example(member) for name, member in shape.members.items()}
+        if shape.type_name == "list":
+            return [example(shape.member)]
+        return {"string": "X", "boolean": True}.get(shape.type_name, 99999)
+
+    service = botocore.session.get_session().get_service_model("dynamodb")
+    settings = service.shape_for("CreateTableInput").members.keys()
+    modelled = {"TableName", "KeySchema", "AttributeDefinitions", "ProvisionedThroughput"}
+    modelled |= {"GlobalSecondaryIndexes", "LocalSecondaryIndexes", "StreamSpecification"}
+    modelled |= {"DeletionProtectionEnabled"}
+    shapes = service.shape_for("TableDescription").members
+    members = {name: example(shapes[name]) for name in settings & shapes.keys() - modelled}
+    notes = " ".join(described(dynamodb, model_of, members=members).notes)
+    assert len(members) > 1
+    assert [name for name in members if name not in notes] == []
+
+
+def test_a_table_with_replicas_imports_without_the_version_that_it_cannot_have(dynamodb, model_of):
+    members = {"Replicas": [{"RegionName": "eu-west-1"}]}
+    model = described(dynamodb, model_of, members=members, item={"version": {"N": "1"}})
+    assert model.draft.entities[0].version is None
+    assert "A.version is taken as an ordinary number" in model.warnings[0]
+    assert "replicas" in model.warnings[0]

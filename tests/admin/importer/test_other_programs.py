@@ -1,5 +1,8 @@
 """Keys as other programs make them. tests/peers has the real libraries' own tables."""
 
+from base64 import b64encode
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.runtime.test_encryption import GOLDEN
@@ -151,3 +154,106 @@ def test_our_own_ciphertext_stays_encrypted_and_a_keyed_guard_is_no_entity(impor
     model = imported(key | {"ssn": {"B": "".join(GOLDEN.split())}}, guard)
     assert "    ssn: Annotated[Any, Stored(form=Encrypted())]\n" in model.source
     assert len(model.keys) == 1 and "has guard items" in model.warnings[0]
+
+
+def hotels(partition, sort, count):
+    for n in range(1, count + 1):
+        yield {partition: "hotel", sort: f"000{n}", "name": f"Inn {n}", "city": "Oslo"}
+        for colour in ("Blue", "Red", "Green")[:count]:
+            yield {partition: f"room::000{n}", sort: colour, "beds": 2}
+        yield {partition: f"stay::000{n}", sort: f"{n}1111", "guest": "Al", "nights": 7}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("keys", [("PK", "SK"), ("scope", "id")])
+def test_a_partition_key_that_is_one_word_sets_its_entity_apart(imported, keys, count):
+    model = imported(*hotels(*keys, count), keys=keys)
+    partitions = [templates[0] for templates in model.keys.values()]
+    assert partitions == ["hotel", "room::{room_id:04d}", "stay::{stay_id:04d}"]
+    assert not any(field.optional for each in model.draft.entities for field in each.fields)
+    assert "'hotel' is taken as the fixed partition key of Hotel" in model.warnings[0]
+    model.assert_keeps_every_sample()
+
+
+def test_such_words_are_entities_only_if_each_has_attributes_of_its_own(imported):
+    inns = [{"PK": "hotel", "SK": f"000{n}", "stars": n} for n in (1, 2)]
+    guests = [{"PK": "guest", "SK": f"000{n}", "phone": "555"} for n in (1, 2)]
+    assert list(imported(*inns, *guests).keys) == ["Hotel", "Guest"]
+    al = {"PK": "al", "SK": "0001", "text": "hi", "likes": 1, "tag": "x"}
+    bo = {"PK": "bo", "SK": "0001", "text": "ho", "likes": 2, "link": "y"}
+    assert list(imported(al, bo).keys) == ["Thing"]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "field"),
+    [
+        ("updatedAt", 1772357400000, "updated_at"),
+        ("updatedAt", "2026-03-01T09:30:00.000Z", "updated_at"),
+        ("last_modified", 1772357400, "last_modified"),
+    ],
+)
+@pytest.mark.parametrize("marks", [{}, {"__edb_e__": "a", "__edb_v__": "1"}])
+def test_our_writes_move_the_time_of_the_last_write(
+    imported, dynamodb, marks, attribute, value, field
+):
+    model = imported({"PK": "A#1", "SK": "A", attribute: value, **marks})
+    assert any(f"A.{field} is taken as the time of the last" in each for each in model.warnings)
+    now = datetime(2026, 6, 1, tzinfo=UTC)
+    repository = dynamodb.open(model.table, clock=now.timestamp)[model.module.A]
+    dynamodb.client.put_item(TableName="things", Item=model.items[0])
+    assert getattr(repository.save(model.read(model.items[0])), field) == now
+
+
+def test_such_a_time_that_no_write_can_set_is_a_warning(imported):
+    (warning,) = imported({"PK": "A#1", "SK": "A", "updatedAt": "2026-03-01 09:30"}).warnings
+    assert warning.startswith("A.updated_at looks like the time of the last write")
+
+
+def binary(content):
+    return {"B": b64encode(content).decode()}
+
+
+def test_binary_that_holds_base64_is_read_and_written_as_such(imported, dynamodb):
+    model = imported({"PK": "A#1", "SK": "A", "logo": binary(b"AP8=")})
+    assert "A.logo" in model.warnings[0]
+    assert model.read(model.items[0]).logo == b"\x00\xff"
+    dynamodb.open(model.table)[model.module.A].put(model.module.A(a_id="2", logo=b"\xfe"))
+    assert dynamodb.items("things")[0]["logo"] == {"B": b"/g=="}
+
+
+@pytest.mark.parametrize(
+    ("stored", "warned"),
+    [(binary(b"abcd"), True), ({"BS": [binary(b"AP8=")["B"]]}, True), (binary(b"\x00"), False)],
+)
+def test_binary_that_only_may_hold_base64_stays_as_it_is(imported, stored, warned):
+    model = imported({"PK": "A#1", "SK": "A", "logo": stored})
+    assert "Form" not in model.source
+    assert any("A.logo" in each and "base64" in each for each in model.warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ((12, "15"), "A.total is stored as text in 1 sample and a number in 1 sample."),
+        ((1, {"BOOL": True}), "A.total is stored as a number in 1 sample and a bool in 1 sample."),
+        (({"M": {"net": {"N": "1"}}}, {"M": {"net": {"S": "1"}}}), "A.total.net is stored as text"),
+    ],
+)
+def test_a_field_of_several_stored_types_is_a_warning(imported, values, said):
+    model = imported(*({"PK": f"A#a{n}", "SK": "A", "total": v} for n, v in enumerate(values)))
+    (warning,) = model.warnings
+    assert warning.startswith(said)
+
+
+def test_a_pattern_finds_the_subclasses_of_its_entity(imported, dynamodb):
+    def post(n, cls, **more):
+        return {"PK": "THREAD#t1", "SK": f"POST#p{n}", "cls": cls, "text": "hi", **more}
+
+    model = imported(post(1, "Post"), post(2, "Poll", votes=3), post(3, "Post"))
+    db = dynamodb.open(model.table)
+    for item in model.items:
+        dynamodb.client.put_item(TableName="things", Item=item)
+    found = db.query("posts_by_thread", thread_id="t1")
+    assert [type(each).__name__ for each in found] == ["Post", "Poll", "Post"]
+    assert [each.votes for each in db.query("polls_by_thread", thread_id="t1")] == [3]
+    assert "Poll has the keys and attributes of Post, and only its cls" in model.warnings[0]
