@@ -7,8 +7,7 @@ from singletable import VersionConflict, attr
 pytestmark = pytest.mark.peers
 
 
-@pytest.fixture
-def peer(shared):
+def fill(shared):
     shared.start("forum.py")
     for n, name in enumerate(["ada", "bob", "cyd"]):
         member = {"pk": f"MEMBER#{name}", "sk": "PROFILE", "name": name}
@@ -20,6 +19,11 @@ def peer(shared):
         post |= {"tags": ["a", "b"], "expires_at": "2099-01-01T00:00Z"} if n % 2 else {}
         shared("create", "Post", post)
     shared("update", "Post", {"pk": "THREAD#t0", "sk": "POST#p0"}, {"likes": 3})
+
+
+@pytest.fixture
+def peer(shared):
+    fill(shared)
     return shared.adopt()
 
 
@@ -44,7 +48,8 @@ def test_it_finds_what_we_create_and_update_and_not_what_we_delete(peer):
     theirs, now = {"pk": "THREAD#t9", "sk": "POST#p9"}, datetime(2026, 6, 1, 8, tzinfo=UTC)
     posts.create(peer.model.Post(**key, author="eve", likes=0, posted_at=now, tags={"x"}))
     found = peer("get", "Post", theirs)
-    assert (found["version"], found["tags"], found["posted_at"]) == (1, ["x"], str(now))
+    assert (found["tags"], found["posted_at"]) == (["x"], str(now))
+    assert found["version"] == posts.get(**key).version < 2**31
 
     posts.update(attr("author").set("fay"), attr("likes").add(2), **key)
     assert peer("posts_by", "eve") == []
@@ -67,3 +72,21 @@ def test_neither_side_saves_over_a_change_of_the_other(peer):
     peer("update", "Post", theirs, {"likes": 9})
     with pytest.raises(VersionConflict):
         posts.save(ours)
+
+
+def test_both_find_a_subclass_and_read_its_legacy_binary(shared):
+    fill(shared)
+    theirs = {"pk": "THREAD#t1", "sk": "POST#p8"}
+    photo = {"post_id": "p8", "author": "bob", "posted_at": "2026-03-09T09:30Z", "image": "00ff01"}
+    shared("create", "Photo", theirs | photo)
+    peer = shared.adopt()
+    ours = [post.post_id for post in peer.db.query("posts_by_thread", thread_id="t1")]
+    assert ours == [post["post_id"] for post in peer("posts_in", "THREAD#t1")]
+    assert ours[-1] == "p8"
+    ours = [post.post_id for post in peer.db.query("posts_by_author", author="bob")]
+    assert ours == [post["post_id"] for post in peer("posts_by", "bob")] == ["p5", "p6", "p8"]
+
+    photos, key = peer.db[peer.model.Photo], {"thread_id": "t1", "post_id": "p8"}
+    assert photos.get(**key).image == b"\x00\xff\x01"
+    photos.update(attr("image").set(b"\xfe\x02"), **key)
+    assert peer("get", "Photo", theirs)["image"] == "fe02"

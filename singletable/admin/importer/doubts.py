@@ -37,8 +37,7 @@ def doubts_about(
     for name, field in templates.fields.items():
         wires = [item[field.attribute] for item in templates.group.items if field.attribute in item]
         if not field.key_only:
-            yield from _about_types(f"{label}.{name}", field.kind, wires)
-            yield from _about_base64(f"{label}.{name}", field.kind, wires)
+            yield from _about_values(f"{label}.{name}", field.kind, wires)
 
 
 def _about_templates(
@@ -46,9 +45,7 @@ def _about_templates(
 ) -> Iterator[str]:
     tested = {name for key in keys for name in key.when}
     for attribute, template in templates.by_attribute.items():
-        items = enumerate(templates.group.items)
-        texts = {at: item[attribute]["S"] for at, item in items if "S" in item.get(attribute, {})}
-        if not texts:
+        if not _key_texts(templates, attribute):
             continue
         subject = f"{attribute} of {label}"
         for _, name, spec in split(template):
@@ -62,7 +59,7 @@ def _about_templates(
                     f"{subject} holds {name} as it is, but no sample has a capital there. If the "
                     f"other program puts it in lower case, write {{{name}:lower:raw}}."
                 )
-        for name in _unbound(templates, template, texts):
+        for name in _unbound(templates, attribute):
             if name not in tested:
                 yield (
                     f"{subject} holds the value of {name} in every sample, and the model does not "
@@ -79,6 +76,8 @@ def _about_unexplained_keys(
     ids = template_fields(*primary.partition, *primary.sort)
     seen = set(made_up)
     for attribute, template in templates.by_attribute.items():
+        if any(_unbound(templates, attribute)):
+            continue  # it has a warning that names the field
         for name in template_fields(template):
             field = templates.fields[name]
             is_id = name in ids and not (field.key_only and templates.library.type_attribute)
@@ -114,7 +113,17 @@ def _letters(wire: Wire | None) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
-def _about_types(subject: str, kind: DraftType, wires: Sequence[Wire]) -> Iterator[str]:
+def _about_values(subject: str, kind: DraftType, wires: Sequence[Wire]) -> Iterator[str]:
+    """One field's stored values, and those of its members."""
+    yield from _about_types(subject, wires)
+    yield from _about_base64(subject, kind, wires)
+    maps = [wire["M"] for wire in wires if "M" in wire]
+    for member in kind.fields:
+        inner = [each[member.attribute] for each in maps if member.attribute in each]
+        yield from _about_values(f"{subject}.{member.name}", member.kind, inner)
+
+
+def _about_types(subject: str, wires: Sequence[Wire]) -> Iterator[str]:
     tags = Counter(tag for wire in wires for tag in wire if tag != "NULL")
     if len(tags) > 1:
         types = (
@@ -126,10 +135,6 @@ def _about_types(subject: str, kind: DraftType, wires: Sequence[Wire]) -> Iterat
             f"{subject} is stored as {listed(types)}. DynamoDB compares only values of one type, "
             "so a condition on it passes over the others."
         )
-    maps = [wire["M"] for wire in wires if "M" in wire]
-    for member in kind.fields:
-        inner = [each[member.attribute] for each in maps if member.attribute in each]
-        yield from _about_types(f"{subject}.{member.name}", member.kind, inner)
 
 
 def _about_base64(subject: str, kind: DraftType, wires: Sequence[Wire]) -> Iterator[str]:
@@ -153,9 +158,15 @@ def _may_be_lowered(templates: TemplateDrafter, name: str) -> bool:
     return not _TYPED.isdisjoint(words(name)[-1:]) and all(text.islower() for text in texts)
 
 
-def _unbound(templates: TemplateDrafter, template: str, keys: dict[int, str]) -> Iterator[str]:
+def _key_texts(templates: TemplateDrafter, attribute: str) -> dict[int, str]:
+    items = enumerate(templates.group.items)
+    return {at: item[attribute]["S"] for at, item in items if "S" in item.get(attribute, {})}
+
+
+def _unbound(templates: TemplateDrafter, attribute: str) -> Iterator[str]:
     """The attributes whose values stand in each key, outside what another attribute gives."""
-    used, fields = template_fields(template), templates.fields
+    used, fields = template_fields(templates.by_attribute[attribute]), templates.fields
+    keys = _key_texts(templates, attribute)
     bound = [name for name in used if not templates.is_only_a_key(name)]
 
     def text(name: str, at: int) -> str:
@@ -171,5 +182,5 @@ def _unbound(templates: TemplateDrafter, template: str, keys: dict[int, str]) ->
 
     for name, field in fields.items():
         is_free = not (name in used or templates.is_only_a_key(name) or field.kind.options)
-        if is_free and all(holds(at, name) for at in keys):
+        if is_free and keys and all(holds(at, name) for at in keys):
             yield name

@@ -34,6 +34,7 @@ from singletable.formats.draft import (
     ModelDraft,
     PatternDraft,
 )
+from singletable.forms import EpochSeconds
 
 
 class EntityDrafter:
@@ -77,7 +78,10 @@ class EntityDrafter:
             None,
         )
         if ttl:
-            kind = DraftType(name="datetime", nullable=ttl.kind.nullable)
+            # Without the form, a value with a fraction could be read and not written back.
+            seconds = (Decimal(w["N"]) for w in self.templates.values[ttl.name] if w and "N" in w)
+            form = EpochSeconds().name if any(each % 1 for each in seconds) else None
+            kind = DraftType(name="datetime", form=form, nullable=ttl.kind.nullable)
             fields[ttl.name] = ttl.model_copy(update={"kind": kind})
         self._let_key_fields_lack(keys)
         version = self._version(keys)
@@ -279,7 +283,7 @@ class EntityDrafter:
         if not condition.unexplained:
             self.warnings.append(
                 f"The samples of {self.label} are in {key.index} only while {condition}. The model "
-                f"has one there while it has {listed(own)}, so set and clear that in the same write."
+                f"has one there while it has {listed(own)}, so change both in the same write."
             )
 
     def _with_gaps(

@@ -9,7 +9,6 @@ from models import daintree
 from singletable import Attribute, Database, Table
 from singletable.admin.audit import audit
 from singletable.admin.importer.live_table import sample_table
-from singletable.admin.sync import sync
 from singletable.compiler.definition import definition_of
 
 
@@ -131,8 +130,8 @@ def test_an_item_that_dynamodb_never_expires_stays_visible_and_ttl_stays_on(
     model = model_of(with_ttl(dynamodb, grant=expiry, login={"N": "4102444800"}))
     assert [entity.ttl for entity in model.draft.entities] == [None, "ttl"]
     assert model.warnings[0].startswith("Grant has no field for the TTL attribute 'ttl'")
+    assert definition_of(model.design).ttl_attribute == "ttl"
     db = Database(model.table, dynamodb.client)
-    assert list(sync(db)) == []
     (found,) = db[model.module.Grant].scan()
     db[model.module.Grant].save(found.model_copy(update={"grant": "y"}))
     assert dynamodb.items("kept")[0]["ttl"] == expiry
@@ -245,5 +244,5 @@ def test_a_table_with_replicas_imports_without_the_version_that_it_cannot_have(d
     members = {"Replicas": [{"RegionName": "eu-west-1"}]}
     model = described(dynamodb, model_of, members=members, item={"version": {"N": "1"}})
     assert model.draft.entities[0].version is None
-    assert "A.version is taken as an ordinary number" in model.warnings[0]
+    assert "Plain.version is taken as an ordinary number" in model.warnings[0]
     assert "replicas" in model.warnings[0]

@@ -192,21 +192,21 @@ def test_such_words_are_entities_only_if_each_has_attributes_of_its_own(imported
         ("last_modified", 1772357400, "last_modified"),
     ],
 )
-@pytest.mark.parametrize("marks", [{}, {"__edb_e__": "a", "__edb_v__": "1"}])
+@pytest.mark.parametrize("marks", [{}, {"__edb_e__": "note", "__edb_v__": "1"}])
 def test_our_writes_move_the_time_of_the_last_write(
     imported, dynamodb, marks, attribute, value, field
 ):
-    model = imported({"PK": "A#1", "SK": "A", attribute: value, **marks})
-    assert any(f"A.{field} is taken as the time of the last" in each for each in model.warnings)
+    model = imported({"PK": "NOTE#1", "SK": "NOTE", attribute: value, **marks})
+    assert any(f"Note.{field} is taken as the time of the last" in each for each in model.warnings)
     now = datetime(2026, 6, 1, tzinfo=UTC)
-    repository = dynamodb.open(model.table, clock=now.timestamp)[model.module.A]
+    repository = dynamodb.open(model.table, clock=now.timestamp)[model.module.Note]
     dynamodb.client.put_item(TableName="things", Item=model.items[0])
     assert getattr(repository.save(model.read(model.items[0])), field) == now
 
 
 def test_such_a_time_that_no_write_can_set_is_a_warning(imported):
-    (warning,) = imported({"PK": "A#1", "SK": "A", "updatedAt": "2026-03-01 09:30"}).warnings
-    assert warning.startswith("A.updated_at looks like the time of the last write")
+    (warning,) = imported({"PK": "NOTE#1", "SK": "NOTE", "updatedAt": "2026-03-01 09:30"}).warnings
+    assert warning.startswith("Note.updated_at looks like the time of the last write")
 
 
 def binary(content):
@@ -214,33 +214,46 @@ def binary(content):
 
 
 def test_binary_that_holds_base64_is_read_and_written_as_such(imported, dynamodb):
-    model = imported({"PK": "A#1", "SK": "A", "logo": binary(b"AP8=")})
-    assert "A.logo" in model.warnings[0]
+    model = imported({"PK": "NOTE#1", "SK": "NOTE", "logo": binary(b"AP8=")})
+    assert "Note.logo" in model.warnings[0]
     assert model.read(model.items[0]).logo == b"\x00\xff"
-    dynamodb.open(model.table)[model.module.A].put(model.module.A(a_id="2", logo=b"\xfe"))
+    dynamodb.open(model.table)[model.module.Note].put(model.module.Note(note_id="2", logo=b"\xfe"))
     assert dynamodb.items("things")[0]["logo"] == {"B": b"/g=="}
 
 
 @pytest.mark.parametrize(
     ("stored", "warned"),
-    [(binary(b"abcd"), True), ({"BS": [binary(b"AP8=")["B"]]}, True), (binary(b"\x00"), False)],
+    [
+        (binary(b"abcd"), True),
+        ({"BS": [binary(b"AP8=")["B"]]}, True),
+        ({"M": {"small": binary(b"AP8=")}}, True),
+        (binary(b"\x00"), False),
+    ],
 )
 def test_binary_that_only_may_hold_base64_stays_as_it_is(imported, stored, warned):
-    model = imported({"PK": "A#1", "SK": "A", "logo": stored})
+    model = imported({"PK": "NOTE#1", "SK": "NOTE", "logo": stored})
     assert "Form" not in model.source
-    assert any("A.logo" in each and "base64" in each for each in model.warnings) == warned
+    assert any("Note.logo" in each and "base64" in each for each in model.warnings) == warned
 
 
 @pytest.mark.parametrize(
     ("values", "said"),
     [
-        ((12, "15"), "A.total is stored as text in 1 sample and a number in 1 sample."),
-        ((1, {"BOOL": True}), "A.total is stored as a number in 1 sample and a bool in 1 sample."),
-        (({"M": {"net": {"N": "1"}}}, {"M": {"net": {"S": "1"}}}), "A.total.net is stored as text"),
+        ((12, "15"), "Note.total is stored as text in 1 sample and a number in 1 sample."),
+        (
+            (1, {"BOOL": True}),
+            "Note.total is stored as a number in 1 sample and a bool in 1 sample.",
+        ),
+        (
+            ({"M": {"net": {"N": "1"}}}, {"M": {"net": {"S": "1"}}}),
+            "Note.total.net is stored as text",
+        ),
     ],
 )
 def test_a_field_of_several_stored_types_is_a_warning(imported, values, said):
-    model = imported(*({"PK": f"A#a{n}", "SK": "A", "total": v} for n, v in enumerate(values)))
+    model = imported(
+        *({"PK": f"NOTE#a{n}", "SK": "NOTE", "total": v} for n, v in enumerate(values))
+    )
     (warning,) = model.warnings
     assert warning.startswith(said)
 

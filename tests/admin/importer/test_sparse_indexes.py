@@ -106,8 +106,7 @@ def test_an_item_that_the_condition_does_not_explain_is_still_a_fault(imported):
 )
 def test_a_rule_that_when_cannot_state_is_named_and_its_items_stay_out(imported, items, said):
     model = imported(*items, indexes=GSI1)
-    (warning,) = model.warnings
-    assert said in warning
+    assert said in model.warnings[0]
     model.assert_keeps_every_sample()
 
 

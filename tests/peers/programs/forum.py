@@ -50,13 +50,18 @@ class Post(Base, discriminator="Post"):
     by_author = ByAuthor()
 
 
-MODELS = {"Member": Member, "Post": Post}
+class Photo(Post, discriminator="Photo"):
+    image = a.BinaryAttribute(legacy_encoding=True)
+
+
+MODELS = {"Member": Member, "Post": Post, "Photo": Photo}
 held = []
 
 
 def typed(values):
     times = {name: datetime.fromisoformat(values[name]) for name in TIMES if name in values}
-    return values | times | ({"tags": set(values["tags"])} if "tags" in values else {})
+    images = {"image": bytes.fromhex(values["image"])} if "image" in values else {}
+    return values | times | images | ({"tags": set(values["tags"])} if "tags" in values else {})
 
 
 def create_table():
@@ -98,6 +103,8 @@ def posts_in(pk):
 
 
 def plain(value):
+    if isinstance(value, bytes):
+        return value.hex()
     return sorted(value) if isinstance(value, set) else str(value)
 
 
