@@ -32,7 +32,7 @@ from singletable.formats.draft import (
     ModelDraft,
     TableOutline,
     UniqueDraft,
-    When,
+    WhenDraft,
 )
 from singletable.forms import TimeText, built_in
 from singletable.schema.keys import Attribute, Provisioned
@@ -69,7 +69,7 @@ def _records(kind: DraftType) -> Iterator[DraftType]:
         yield _bare(kind)
 
 
-def _when(when: When) -> dict[str, object]:
+def _when(when: WhenDraft) -> dict[str, object]:
     return {name: [*wanted] if len(wanted) > 1 else wanted for name, wanted in when.items()}
 
 

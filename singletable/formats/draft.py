@@ -65,7 +65,7 @@ class TableOutline(NamedTuple):
 
 
 Constant = str | bool | int
-When = dict[str, tuple[Constant | None, ...]]
+WhenDraft = dict[str, tuple[Constant | None, ...]]
 DraftTypeName = Literal[
     "str", "int", "float", "Decimal", "bool", "bytes", "date", "datetime", "time", "timedelta",
     "UUID", "Any", "Literal", "list", "set", "dict", "union", "record",
@@ -134,13 +134,13 @@ class KeyDraft(_Data):
     index: str | None = None
     partition: tuple[str, ...]
     sort: tuple[str, ...] = ()
-    when: When = {}
+    when: WhenDraft = {}
     comment: str = ""
 
 
 class UniqueDraft(_Data):
     template: str
-    when: When = {}
+    when: WhenDraft = {}
     key: KeyDraft | None = None
     attributes: dict[str, Constant] | None = None
 

@@ -43,6 +43,7 @@ from singletable.formats.draft import (
     ModelDraft,
     PatternDraft,
     UniqueDraft,
+    WhenDraft,
 )
 from singletable.formats.files import refusal
 from singletable.formats.rows import Reading, distinct_rows
@@ -224,8 +225,11 @@ def _as_keyed(entity: EntityDesign, field: FieldDraft) -> FieldDraft:
     return field.model_copy(update={"kind": field.kind.model_copy(update={"name": name})})
 
 
-def _when(when: When) -> dict[str, tuple[Constant, ...]]:
-    return {name: tuple(map(_scalar, wanted)) for name, wanted in when.items()}
+def _when(when: When) -> WhenDraft:
+    return {
+        name: tuple(None if value is None else _scalar(value) for value in wanted)
+        for name, wanted in when.items()
+    }
 
 
 def _unique(rule: UniqueDesign) -> str | UniqueDraft:

@@ -16,6 +16,7 @@ from singletable.admin.importer.recorded_model import restored
 from singletable.admin.importer.subclasses import subclass_warnings, with_subclasses
 from singletable.admin.importer.templates import TemplateDrafter
 from singletable.admin.importer.trial import Misfit, Trial
+from singletable.codec.template import template_fields
 from singletable.codec.wire import Item, Unstorable, key_text, path_text
 from singletable.compiler.collisions import Overlaps
 from singletable.compiler.design import Design
@@ -219,8 +220,15 @@ class _Inference:
                 )
                 for group in self.groups
             ]
+        ids = template_fields(
+            *(
+                each.by_attribute.get(name, "")
+                for each in templates
+                for name, _ in table.primary.attributes
+            )
+        )
         self.drafters = [
-            EntityDrafter(each, vocabulary.classes[each.group], keep_gaps=self.keep_gaps)
+            EntityDrafter(each, vocabulary.classes[each.group], ids, keep_gaps=self.keep_gaps)
             for each in templates
         ]
         names = {group.type_name or "" for group in self.groups}

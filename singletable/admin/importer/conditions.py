@@ -9,7 +9,7 @@ from singletable.admin.importer import segments
 from singletable.admin.importer.names import is_last_write, is_version, words
 from singletable.codec.wire import Wire
 from singletable.compiler.findings import listed
-from singletable.formats.draft import Constant, FieldDraft, When
+from singletable.formats.draft import Constant, FieldDraft, WhenDraft
 from singletable.forms import PackedForm, built_in
 
 MOST_STATES = 8
@@ -18,7 +18,7 @@ _EVENT = re.compile(r".*(ed|_at|_on)")
 
 
 class Condition(NamedTuple):
-    when: When
+    when: WhenDraft
     unexplained: list[int]  # the samples that match it, and are outside the index all the same
     rivals: Sequence[str] = ()  # other fields that would do as well
 

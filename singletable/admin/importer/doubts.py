@@ -27,13 +27,13 @@ _STORED_TYPES = {
 
 
 def doubts_about(
-    templates: TemplateDrafter, label: str, keys: Sequence[KeyDraft], made_up: Collection[str]
+    templates: TemplateDrafter, label: str, keys: Sequence[KeyDraft], known: Collection[str]
 ) -> Iterator[str]:
-    """The fields that are `made_up` have had their warning."""
+    """Warnings for one entity. The `known` fields need none for standing only in a key."""
     if not templates.group.sampled:
         return
     yield from _about_templates(templates, label, keys)
-    yield from _about_unexplained_keys(templates, label, keys[0], made_up)
+    yield from _about_unexplained_keys(templates, label, keys[0], known)
     for name, field in templates.fields.items():
         wires = [item[field.attribute] for item in templates.group.items if field.attribute in item]
         if not field.key_only:
@@ -69,12 +69,12 @@ def _about_templates(
 
 
 def _about_unexplained_keys(
-    templates: TemplateDrafter, label: str, primary: KeyDraft, made_up: Collection[str]
+    templates: TemplateDrafter, label: str, primary: KeyDraft, known: Collection[str]
 ) -> Iterator[str]:
     """The fields that only a key holds, which the other program may work out from another."""
     # An item's id is its own value, unless a library wrote it: those store each part of a key.
     ids = template_fields(*primary.partition, *primary.sort)
-    seen = set(made_up)
+    seen = set[str]()
     for attribute, template in templates.by_attribute.items():
         if any(_unbound(templates, attribute)):
             continue  # it has a warning that names the field
@@ -90,7 +90,9 @@ def _about_unexplained_keys(
                     f"{subject} may be made from {listed(sources)}, but the model keeps it as a "
                     f"field of its own, {name}. If so, set both in the same write."
                 )
-            elif field.key_only or is_generic(attribute) or words(name)[-1] in _WORKED_OUT:
+            elif name not in known and (
+                field.key_only or is_generic(attribute) or words(name)[-1] in _WORKED_OUT
+            ):
                 yield (
                     f"{subject} has a part that matches no attribute, which the model keeps as "
                     f"{name}. If {templates.library.name or 'another program'} makes it from "

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from singletable.admin.importer import field_types
@@ -38,9 +38,15 @@ from singletable.forms import EpochSeconds
 
 
 class EntityDrafter:
-    """With `keep_gaps`, a sample that lacks index keys is never taken as wrong."""
+    """Drafts one entity from its templates: its keys, their conditions, and its fields' roles.
 
-    def __init__(self, templates: TemplateDrafter, label: str, *, keep_gaps: bool) -> None:
+    `ids` are the fields in any entity's primary key. With `keep_gaps`, a sample that lacks index
+    keys is never taken as wrong.
+    """
+
+    def __init__(
+        self, templates: TemplateDrafter, label: str, ids: Iterable[str], *, keep_gaps: bool
+    ) -> None:
         self.templates = templates
         self.table = templates.table
         self.group = templates.group
@@ -49,7 +55,8 @@ class EntityDrafter:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.explained: set[str] = set()  # the guards that its rules account for
-        self._switches: set[str] = set()  # the fields that were made up to keep an index sparse
+        # Fields that only a key need hold. A library stores each part of a key, even an id.
+        self._known = set(() if templates.library.type_attribute else ids)
         self.gaps: set[str] = set()  # attributes that the model writes and some samples lack
 
     def draft(
@@ -87,7 +94,7 @@ class EntityDrafter:
         version = self._version(keys)
         created, updated = map(self._timestamp, self.templates.library.timestamps or ("", ""))
         updated = updated or self._last_write(ttl.name if ttl else None)
-        self.warnings += doubts_about(self.templates, self.label, keys, self._switches)
+        self.warnings += doubts_about(self.templates, self.label, keys, self._known)
         unique = UniqueDrafter(self.templates, guards)
         rules = {} if self._is_replicated else unique.rules(other_rules)
         self.warnings += unique.warnings
@@ -327,7 +334,7 @@ class EntityDrafter:
         else:
             own = by_attribute[attribute.name] = self.templates.natural(attribute)
         (name,) = template_fields(own)
-        self._switches.add(name)
+        self._known.add(name)
         comment = f"Guessed: an item is in {index.name} only while this is set."
         fields = self.templates.fields
         fields[name] = fields[name].model_copy(update={"comment": comment})

@@ -1,6 +1,6 @@
 """Describes a live table and samples its items. It only reads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from singletable import Database, Table
@@ -17,6 +17,8 @@ from singletable.transport.sync_driver import run
 SEGMENTS = 8
 # Replies which say that the table has no such thing, or that a local endpoint has none.
 _NONE = ("PolicyNotFoundException", "UnknownOperationException")
+# These take calls of their own, which not every local endpoint answers.
+_UNASKED = "A model has no Kinesis stream or Contributor Insights. Neither was looked for."
 _IF_UNKNOWN = {
     "DescribeTimeToLive": " If the table has a TTL, `sync` and Terraform would turn it off."
 }
@@ -46,9 +48,7 @@ def sample_table(
                     f"{operation} failed ({error.code}), so the model lacks that setting."
                     + _IF_UNKNOWN.get(operation, "")
                 )
-        except NotImplementedError:
-            pass  # moto's way to say that it has none
-        return {}
+            return {}
 
     table = ask("DescribeTable", TableName=name)["Table"]
     definition = read_definition(table, ask_if_allowed("DescribeTimeToLive", TableName=name))
@@ -69,7 +69,8 @@ def sample_table(
         )
     omissions += left_out(table)
     omissions += left_out(backups.get("ContinuousBackupsDescription", {}))
-    omissions += _attachments(table, ask_if_allowed)
+    if ask_if_allowed("GetResourcePolicy", ResourceArn=table["TableArn"]).get("Policy"):
+        omissions.append("The model leaves out the table's resource-based policy.")
     return TableOutline(
         table["TableName"],
         _outline(definition.primary),
@@ -78,22 +79,9 @@ def sample_table(
         ttl_attribute=definition.ttl_attribute,
         stream=definition.stream,
         settings=_settings(table, definition, backups, tags, omissions),
+        description=_UNASKED,
         omissions=omissions,
     )
-
-
-def _attachments(table: dict[str, Any], ask: Callable[..., dict[str, Any]]) -> Iterator[str]:
-    """What is attached to a table by calls of its own, none of which a model has."""
-    arn = table["TableArn"]
-    if ask("GetResourcePolicy", ResourceArn=arn).get("Policy"):
-        yield "The model leaves out the table's resource-based policy."
-    streams = ask("DescribeKinesisStreamingDestination", TableName=arn)
-    for stream in streams.get("KinesisDataStreamDestinations", ()):
-        if stream.get("DestinationStatus") != "DISABLED":
-            yield f"The model leaves out the table's Kinesis stream ({stream['StreamArn']})."
-    insights = ask("DescribeContributorInsights", TableName=arn)
-    if insights.get("ContributorInsightsStatus") in ("ENABLED", "ENABLING"):
-        yield "The model leaves out Contributor Insights."
 
 
 def _samples(

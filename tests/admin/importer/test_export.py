@@ -102,6 +102,19 @@ def test_what_workbench_has_no_place_for_comes_back_too(reimport):
     assert '    prize: Decimal = Decimal("1.5")\n' in model.source
 
 
+def test_a_condition_that_a_field_is_absent_comes_back(reimport):
+    table = Table("posts", indexes=[Index("feed")])
+    while_kept = {"deleted_by": None}
+
+    @table.entity(Key("P#{post_id}", "P"), Key("FEED", "{post_id}", index="feed", when=while_kept))
+    class Post(BaseModel):
+        post_id: str
+        deleted_by: str | None = None
+
+    model = reimport(render_workbench(compile_table(table), (), NOW))
+    assert 'when={"deleted_by": None}' in model.source
+
+
 def test_constant_defaults_come_back_so_that_older_items_are_read(reimport):
     table = Table("notes")
 

@@ -6,7 +6,7 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 from models import daintree
-from singletable import Attribute, Database, Table
+from singletable import Attribute, Database, Index, Table
 from singletable.admin.audit import audit
 from singletable.admin.importer.live_table import sample_table
 from singletable.compiler.definition import definition_of
@@ -166,7 +166,6 @@ def described(dynamodb, model_of, operation="DescribeTable", members=None, item=
 
 
 RECOVERY = {"PointInTimeRecoveryStatus": "ENABLED", "RecoveryPeriodInDays": 7}
-KINESIS = [{"StreamArn": "arn:stream/audit", "DestinationStatus": "ACTIVE"}]
 
 
 @pytest.mark.parametrize(
@@ -187,16 +186,6 @@ KINESIS = [{"StreamArn": "arn:stream/audit", "DestinationStatus": "ACTIVE"}]
             "RecoveryPeriodInDays (7)",
         ),
         ("GetResourcePolicy", {"Policy": "{}"}, "resource-based policy"),
-        (
-            "DescribeKinesisStreamingDestination",
-            {"KinesisDataStreamDestinations": KINESIS},
-            "arn:stream/audit",
-        ),
-        (
-            "DescribeContributorInsights",
-            {"ContributorInsightsStatus": "ENABLED"},
-            "Contributor Insights",
-        ),
     ],
 )
 def test_a_setting_that_the_model_leaves_out_is_named(
@@ -217,7 +206,9 @@ def test_state_and_defaults_are_not_named(dynamodb, model_of):
         "Replicas": [{"RegionName": "eu-west-1", "ReplicaStatus": "ACTIVE"}],
         "RestoreSummary": {"SourceTableArn": "arn:old", "RestoreInProgress": False},
     }
-    assert described(dynamodb, model_of, members=members).notes == []
+    model = described(dynamodb, model_of, members=members)
+    assert model.notes == []
+    assert "# A model has no Kinesis stream or Contributor Insights." in model.source
 
 
 def test_each_setting_of_create_table_is_in_the_model_or_named(dynamodb, model_of):
@@ -246,3 +237,24 @@ def test_a_table_with_replicas_imports_without_the_version_that_it_cannot_have(d
     assert model.draft.entities[0].version is None
     assert "Plain.version is taken as an ordinary number" in model.warnings[0]
     assert "replicas" in model.warnings[0]
+
+
+def test_the_table_of_the_auth_js_adapter_keeps_its_ttl_and_is_queried(dynamodb, model_of):
+    gsi1 = Index("GSI1", pk="GSI1PK", sk="GSI1SK")
+    dynamodb.open(Table("auth", indexes=[gsi1], ttl_attribute="expires"))
+
+    def put(user, sort, kind, **more):
+        item = {"pk": f"USER#{user}", "sk": sort, "GSI1PK": sort, "GSI1SK": sort, "type": kind}
+        wires = {name: {"S": text} for name, text in item.items()} | more
+        dynamodb.client.put_item(TableName="auth", Item=wires)
+
+    for n in range(3):
+        user = {"S": f"u{n}"}
+        put(f"u{n}", f"USER#u{n}", "USER", id=user)
+        session = {"userId": user, "sessionToken": {"S": f"t{n}"}}
+        put(f"u{n}", f"SESSION#t{n}", "SESSION", expires={"N": f"410244480{n}.229"}, **session)
+    model = model_of(sample_table("auth", 10, dynamodb.client))
+    assert (definition_of(model.design).ttl_attribute, model.warnings) == ("expires", [])
+    put("u1", "SESSION#t7", "oauth")
+    found = Database(model.table, dynamodb.client).query("sessions_by_user", user_id="u1")
+    assert [each.session_token for each in found] == ["t1"]

@@ -165,6 +165,13 @@ def test_a_key_that_no_template_explains_is_a_warning(imported, key, value, name
     assert named in warning
 
 
+def test_the_id_of_another_entity_in_a_key_is_no_warning(imported):
+    shelves = ({"PK": f"SHELF#s{n}", "SK": "SHELF", "floor": n} for n in range(3))
+    items = books("GSI1PK", lambda n, author, slug: f"SHELF#s{n}")
+    model = imported(*items, *shelves, indexes={"by_shelf": ("GSI1PK",)})
+    assert (model.keys["Book"][2], model.warnings) == ("SHELF#{shelf_id:raw}", [])
+
+
 def test_an_ordinary_attribute_that_is_an_index_key_is_no_warning(imported):
     items = books("isbn", lambda n, author, slug: f"97{n}-3")
     assert imported(*items, indexes={"by_isbn": ("isbn",)}).warnings == []
