@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from singletable import Database, Table
+from singletable.admin.importer.left_out import left_out
 from singletable.admin.tables import scan_pages, tables_of
 from singletable.compiler.definition import IndexDefinition, TableDefinition, read_definition
 from singletable.errors import RequestFailed
@@ -14,6 +15,13 @@ from singletable.transport.sync_driver import run
 
 # A large table's first page holds a few partitions only; each segment starts somewhere else.
 SEGMENTS = 8
+# Replies which say that the table has no such thing, or that a local endpoint has none.
+_NONE = ("PolicyNotFoundException", "UnknownOperationException")
+# These take calls of their own, which not every local endpoint answers.
+_UNASKED = "A model has no Kinesis stream or Contributor Insights. Neither was looked for."
+_IF_UNKNOWN = {
+    "DescribeTimeToLive": " If the table has a TTL, `sync` and Terraform would turn it off."
+}
 
 
 @as_job()
@@ -35,7 +43,11 @@ def sample_table(
         try:
             return ask(operation, **parameters)
         except RequestFailed as error:
-            omissions.append(f"{operation} failed ({error.code}), so the model lacks that setting.")
+            if error.code not in _NONE:
+                omissions.append(
+                    f"{operation} failed ({error.code}), so the model lacks that setting."
+                    + _IF_UNKNOWN.get(operation, "")
+                )
             return {}
 
     table = ask("DescribeTable", TableName=name)["Table"]
@@ -55,6 +67,10 @@ def sample_table(
             f"Only {most:,} items were sampled, so rare entities and attributes may be missing. "
             "`singletable audit` tries the model on every item."
         )
+    omissions += left_out(table)
+    omissions += left_out(backups.get("ContinuousBackupsDescription", {}))
+    if ask_if_allowed("GetResourcePolicy", ResourceArn=table["TableArn"]).get("Policy"):
+        omissions.append("The model leaves out the table's resource-based policy.")
     return TableOutline(
         table["TableName"],
         _outline(definition.primary),
@@ -63,6 +79,7 @@ def sample_table(
         ttl_attribute=definition.ttl_attribute,
         stream=definition.stream,
         settings=_settings(table, definition, backups, tags, omissions),
+        description=_UNASKED,
         omissions=omissions,
     )
 
@@ -118,8 +135,4 @@ def _settings(
         settings["tags"] = own_tags
     if definition.provisioned:
         omissions.append("The capacity is today's. Any auto scaling is not part of a model.")
-    if table.get("TableClassSummary", {}).get("TableClass", "STANDARD") != "STANDARD":
-        omissions.append("The table's class is not Standard, which a model cannot say.")
-    if table.get("OnDemandThroughput"):
-        omissions.append("The table has on-demand throughput limits, which a model cannot say.")
     return settings
