@@ -24,6 +24,9 @@ def _reading(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave this column out. Repeatable.")
     ] = None,
+    ignore_others: Annotated[
+        bool, Option("--ignore-others", help="Leave out every column that is not a field.")
+    ] = False,
     decimal_mark: Annotated[
         Literal[".", ","] | None,
         Option(metavar=".|,", help="The decimal mark of numbers such as 1,234."),
@@ -47,7 +50,7 @@ def _reading(
         problem = f"{timezone!r} is not a zone such as UTC or Europe/Paris."
         raise BadParameter(problem, param_hint="--timezone") from None
     spelling = Spelling(decimal_mark, date_order, zone)
-    return Reading(entity, from_table, ignore or (), spelling, as_is)
+    return Reading(entity, from_table, ignore or (), spelling, as_is, ignore_others=ignore_others)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,14 +11,19 @@ import singletable
 from singletable.capacity.estimate import Estimate, estimate_file
 from singletable.capacity.heat import Heat
 from singletable.capacity.recorded_heat import recorded_heat
+from singletable.capacity.sizes import ENVELOPE_BYTES
 from singletable.cli.arguments import JsonOption, ModelArgument
 from singletable.cli.files import write_together
-from singletable.cli.models import Model, load_model
+from singletable.cli.models import load_model
 from singletable.cli.output import note, printable, show, show_json, show_table
 from singletable.cli.reading import reads_data
+from singletable.codec.formed import Plaintext
 from singletable.codec.privacy import BadValue
+from singletable.codec.wire import Wire
+from singletable.compiler.design import Design
 from singletable.emit.report.figures import byte_size, dollars, number, percent, rough
 from singletable.emit.report.page import render_report
+from singletable.emit.report.stale_keys import stale_key_warnings
 from singletable.errors import CommandFailed
 from singletable.formats.rows import Reading, Row, distinct_rows
 from singletable.schema.arguments import shown
@@ -64,14 +69,15 @@ def command(
     if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise typer.BadParameter("it names one of the report's own inputs.", param_hint="--out")
     design = loaded.design
-    rows = _sample_rows(loaded, sample or [], reading)
+    rows = _sample_rows(design, sample or [], reading)
     items = [row.item for row in rows] if sample else None
+    warnings = stale_key_warnings(design, (row.item for row in rows if row.verbatim))
     readable = (row.item for row in rows if row.entity)
     estimate = estimate_file(design, traffic, readable) if traffic else None
     recorded = recorded_heat(design, requests) if requests else None
     if out:
         findings = singletable.check(loaded.table)
-        page = render_report(design, findings, items, estimate, recorded, judged_at)
+        page = render_report(design, findings, items, estimate, recorded, judged_at, warnings)
         write_together({out: page}, private=bool(sample or requests))
     if as_json:
         show_json(
@@ -89,6 +95,8 @@ def command(
             show()
         if recorded:
             _show_heat(recorded)
+    for warning in warnings:
+        note(f"warning: {warning}")
     if out:
         note(f"wrote {shown(out)}")
 
@@ -111,21 +119,24 @@ def _moment(text: str, reading: Reading) -> datetime:
         raise typer.BadParameter(f"{fault}.", param_hint="--now") from None
 
 
-def _sample_rows(model: Model, files: list[Path], reading: Reading) -> list[Row]:
+def _sample_rows(design: Design, files: list[Path], reading: Reading) -> list[Row]:
+    """The page masks encrypted values, so it takes no keyring and opens none."""
     rows: list[Row] = []
-    for place, row in (
-        distinct_rows(model.design, files, reading._replace(keyring=model.keyring()))
-        if files
-        else ()
-    ):
+    for place, row in distinct_rows(design, files, reading._replace(encrypts=False)):
         if len(rows) == MOST_SAMPLE_ITEMS:
             earlier = " with the files before it" * (place.file != files[0])
             raise CommandFailed(
                 f"{shown(place.file)} holds over {MOST_SAMPLE_ITEMS:,} items{earlier}, the most "
                 "that a page shows"
             )
-        rows.append(row)
+        rows.append(row._replace(item={name: _as_sealed(wire) for name, wire in row.item.items()}))
     return rows
+
+
+def _as_sealed(wire: Wire) -> Wire:
+    """In place of a value that was not encrypted, zeros of the size that it would have."""
+    content = wire.get("B")
+    return {"B": bytes(len(content) + ENVELOPE_BYTES)} if isinstance(content, Plaintext) else wire
 
 
 def _show_estimate(estimate: Estimate) -> None:

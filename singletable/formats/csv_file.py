@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import islice, tee
+from itertools import islice, tee, zip_longest
 from pathlib import Path
 
 from singletable.errors import FileProblem, InvalidFile
@@ -48,8 +48,6 @@ class CsvFile:
         if not best:
             cause = f"none of its first {HEADER_WITHIN} lines is a header that names {expected}"
             raise refusal(path, cause)
-        if twice := [name for name, count in Counter(self.header).items() if name and count > 1]:
-            raise refusal(path, f"the header has {twice[0]!r} twice", self.line)
         self.quotes_every_name = lines[self.line - 1].count('"') >= 2 * len(self.header)
         self.columns = tuple(filter(None, self.header))
         self._names = [folded(name[:LONGEST_NAME]) for name in self.header]
@@ -58,6 +56,12 @@ class CsvFile:
         for number, cells in self._above[:-1]:
             if sum(map(bool, cells)) > 1 and all(map(is_field, filter(None, cells))):
                 raise self._two_headers(number, self.line)
+
+    def refuse_repeated(self, is_read: Callable[[str], bool]) -> None:
+        """Raises InvalidFile if two columns that are to be read have one name."""
+        for name, count in Counter(self.columns).items():
+            if count > 1 and is_read(name):
+                raise refusal(self.path, f"the header has {name!r} twice", self.line)
 
     def _two_headers(self, first: int, second: int) -> InvalidFile:
         cause = f"this header differs from the one on line {first}; give each part its own file"
@@ -76,7 +80,7 @@ class CsvFile:
         """Each row's line and cells. Empty rows and repeats of the header are left out."""
         lines, again = tee(islice(lines_of(self.path), self.line, None))
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        needed = self.header.index(self.columns[-1]) + 1
+        needed = max(place for place, name in enumerate(self.header, 1) if name)
         known = set(self._names) - {""}
         while True:
             line = self.line + reader.line_num + 1
@@ -97,11 +101,11 @@ class CsvFile:
                 if names != self._names:
                     raise self._two_headers(self.line, line)
                 continue
-            row = self._row(cells)
-            if len(cells) < needed or sum(map(bool, cells)) > sum(map(bool, row.values())):
+            unnamed = (cell for name, cell in zip_longest(self.header, cells) if not name)
+            if len(cells) < needed or any(unnamed):
                 yield FileProblem(self.path, line, None, self._misshapen(cells, needed))
             else:
-                yield line, row
+                yield line, self._row(cells)
 
     def _misshapen(self, cells: Collection[str], needed: int) -> str:
         if len(cells) < needed:

@@ -5,16 +5,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import PydanticUserError, ValidationError
 
 from singletable import limits
 from singletable.codec.privacy import BadValue, discreet_fault, discreet_reason
 from singletable.codec.records import RecordField
 from singletable.codec.scalars import EXACT
-from singletable.codec.shape import Shape
+from singletable.codec.shape import MISMATCH, Shape
 from singletable.codec.untyped import UNTYPED, read_number
 from singletable.codec.wire import (
     Item,
@@ -87,7 +88,7 @@ def from_cell(shape: Shape, text: str, spelling: Spelling) -> Any:
             return from_json(inner, parse_json(text), spelling)
         except BadJson:
             return text
-    return from_json(inner, text, spelling)
+    return from_json(shape, text, spelling)
 
 
 def from_console_cell(shape: Shape, text: str, spelling: Spelling) -> Any:
@@ -114,7 +115,9 @@ def from_json(shape: Shape, value: Any, spelling: Spelling, level: int = 1) -> A
     """Raises Unstorable. What does not suit the shape is left for pydantic to name."""
     if level > limits.NESTING_LEVELS:
         raise TooDeep
-    shape = shape.content
+    outer, shape = shape, shape.content
+    if shape.kind == "serialised" and outer.present.form and not outer.present.is_packed:
+        return _in_own_form(outer.present, from_json(shape, value, spelling, level))
     if shape.kind == "union" and isinstance(value, list | dict):
         shape = _member_for(shape, value)
     if isinstance(value, str):
@@ -132,6 +135,19 @@ def from_json(shape: Shape, value: Any, spelling: Spelling, level: int = 1) -> A
     if isinstance(value, dict):
         named = _named_members(shape, value)
         return dict(zip(named, _converted(named.values(), spelling, level), strict=True))
+    return value
+
+
+def _in_own_form(formed: Shape, value: Any) -> Any:
+    """A user's class may have no text but the one that its form stores."""
+    with suppress(*MISMATCH, PydanticUserError):
+        formed.unformed.adapter.validate_python(value)
+        return value
+    if isinstance(value, str | int | Decimal):
+        with suppress(*MISMATCH, Unstorable):
+            return formed.validated({"N": number_text(Decimal(value))})
+        with suppress(*MISMATCH):
+            return formed.validated({"S": str(value)})
     return value
 
 
@@ -249,8 +265,16 @@ class PlainRows:
     """
 
     def __init__(
-        self, design: Design, items: Mapping[str, EntityItems], entity: EntityDesign | None
+        self,
+        design: Design,
+        items: Mapping[str, EntityItems],
+        entity: EntityDesign | None,
+        *,
+        ignore_others: bool,
+        encrypts: bool,
     ) -> None:
+        self._ignore_others = ignore_others
+        self._encrypts = encrypts
         self.design = design
         self.candidates = [entity] if entity else list(design.entities.values())
         self._items = items
@@ -302,14 +326,25 @@ class PlainRows:
     def _misfits(self, entity: EntityDesign, columns: Sequence[str]) -> int:
         roles = [self.role(entity.name, column) for column in columns]
         lacking = [f for f in entity.codec.fields.values() if f.required and f not in roles]
-        return len(lacking) + roles.count(None)
+        return len(lacking) + (0 if self._ignore_others else roles.count(None))
 
-    def unknown(self, entity: EntityDesign, column: str) -> Unstorable:
-        return Unstorable(
-            f"{entity.label} has no such field, so its values would be lost. "
-            f"{nearest(column, entity.codec.fields)} To leave it out, pass --ignore",
-            column,
-        )
+    def refuse_unknown(self, entity: EntityDesign, columns: Iterable[str]) -> None:
+        """Raises one fault for all the columns whose values the entity would lose unasked."""
+        if self._ignore_others or entity.codec.record.has_extras:
+            return
+        unknown = [column for column in columns if self.role(entity.name, column) is None]
+        fields = entity.codec.fields
+        if len(unknown) == 1:
+            raise Unstorable(
+                f"{entity.label} has no such field, so its values would be lost. "
+                f"{nearest(unknown[0], fields)} To leave it out, pass --ignore",
+                unknown[0],
+            )
+        if unknown:
+            raise Unstorable(
+                f"{entity.label} has no field for {listed(_hinted(c, fields) for c in unknown)}, "
+                "so their values would be lost. To leave them all out, pass --ignore-others"
+            )
 
     def item(
         self, row: Mapping[str, Any], spelling: Spelling, convert: Converter
@@ -320,6 +355,7 @@ class PlainRows:
         values: dict[str, Any] = {}
         columns: dict[str, str] = {}
         hidden: dict[str, str] = {}
+        others: list[str] = []
         for column, value in row.items():
             role = self.role(entity.name, column)
             field = role if isinstance(role, RecordField) else None
@@ -330,7 +366,7 @@ class PlainRows:
                     values[field.name] = None
             elif isinstance(role, str):
                 hidden[role] = column
-            elif field or entity.codec.record.has_extras:
+            elif field or (entity.codec.record.has_extras and not self._ignore_others):
                 try:
                     shape = field.shape if field else UNTYPED
                     values[field.name if field else column] = convert(shape, value, spelling)
@@ -340,7 +376,8 @@ class PlainRows:
                     )
                     raise Unstorable(told.reason, column, *told.path[1:]) from None
             else:
-                raise self.unknown(entity, column)
+                others.append(column)
+        self.refuse_unknown(entity, others)
         given = {name: self._wire(name, row[column], column) for name, column in hidden.items()}
         if given:
             values = items.decoder.values(given) | values
@@ -349,7 +386,7 @@ class PlainRows:
         said = sorted((name, _canonical(values[name])) for name in public)
         if entity.version and not values.get(entity.version):
             values[entity.version] = items.first_version()
-        item = _encode(items, values, columns)
+        item = _encode(items, values, columns, sealed=self._encrypts)
         for name, wire in given.items():
             if not same(wire, item.get(name)):
                 written = repr(*item[name].values()) if name in item else "nothing"
@@ -384,6 +421,12 @@ class PlainRows:
         return read_item({column: {tag: content}})[column]
 
 
+def _hinted(column: str, fields: Iterable[str]) -> str:
+    """The column's name, with the field of which it may be a misspelling."""
+    close = get_close_matches(column, fields, n=1)
+    return f"{column!r} ({close[0]}?)" if close else repr(column)
+
+
 def _canonical(value: Any) -> str:
     """The same for two spellings of one value."""
     if isinstance(value, dict):
@@ -395,9 +438,11 @@ def _canonical(value: Any) -> str:
     return ascii(value.normalize(EXACT) if isinstance(value, Decimal) else value)
 
 
-def _encode(items: EntityItems, values: Mapping[str, Any], columns: Mapping[str, str]) -> Item:
+def _encode(
+    items: EntityItems, values: Mapping[str, Any], columns: Mapping[str, str], *, sealed: bool
+) -> Item:
     try:
-        return items.encode(items.codec.validate(values), copied=False)[1]
+        return items.encode(items.codec.validate(values), sealed=sealed, copied=False)[1]
     except ValidationError as error:
         first = error.errors()[0]
         place, reason = discreet_reason(items.codec.record, first)

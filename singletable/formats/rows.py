@@ -38,7 +38,15 @@ from singletable.formats.plain_rows import (
     from_json,
 )
 from singletable.formats.workbench import is_workbench, read_workbench, tables_in
-from singletable.runtime import EntityItems, Identity, identity, key_limits, primary_key, recognise
+from singletable.runtime import (
+    EntityItems,
+    Identity,
+    identity,
+    key_limits,
+    known_entity,
+    primary_key,
+    recognise,
+)
 
 
 class StoredRows:
@@ -64,6 +72,14 @@ class StoredRows:
             if name in item and not 0 < value_size(item[name]) <= self._limits[name]:
                 raise Unstorable(f"a key attribute takes 1 to {self._limits[name]:,} bytes", name)
 
+    def declared(self, item: Item) -> Item:
+        """An entity's item without the attributes that its model lacks. Any other stays whole."""
+        entity = known_entity(self._design, item)
+        if entity is None:
+            return item
+        names = entity.codec.record.attributes | self._items[entity.name].hidden
+        return {name: wire for name, wire in item.items() if name in names}
+
     def entity_of(self, item: Item) -> EntityDesign | None:
         """The entity that reads the item; None for a guard, and for someone else's item."""
         try:
@@ -87,11 +103,14 @@ class StoredRows:
 def _values(items: EntityItems, item: Item) -> Mapping[str, Any]:
     """Without a keyring, an item with ciphertext is checked no further than its key."""
     decoder, fields = items.decoder, items.keys.fields
-    sealed = [item[name] for name in decoder.encrypted if name in item and "NULL" not in item[name]]
-    if sealed and not decoder.cipher.has_keyring and all(map(is_ciphertext, sealed)):
+    sealed = [name for name in decoder.encrypted if name in item and "NULL" not in item[name]]
+    if not decoder.cipher.has_keyring and any(is_ciphertext(item[name]) for name in sealed):
+        if plain := [name for name in sealed if not is_ciphertext(item[name])]:
+            raise Unstorable("the field is encrypted, and this is no ciphertext", plain[0])
         values = decoder.valid_values(item, fields)
-        if values.keys() == set(fields):
-            return values
+        if invalid := [name for name in fields if name not in values]:
+            raise Unstorable(f"this {items.label} has no valid {listed(invalid)}")
+        return values
     return dict(vars(items.codec.validate(decoder.values(decoder.checked(decoder.opened(item))))))
 
 
@@ -109,6 +128,8 @@ class Reading(NamedTuple):
     spelling: Spelling = Spelling()
     as_is: bool = False  # take DynamoDB JSON that the model cannot read
     keyring: Any = None  # for encrypted fields
+    ignore_others: bool = False  # leave out whatever is no field of the row's entity
+    encrypts: bool = True  # if not, an encrypted field's value stays Plaintext, which none can send
 
 
 class Row(NamedTuple):
@@ -160,7 +181,9 @@ class _RowSource:
             for name, entity in design.entities.items()
         }
         entity = named_entity(design, reading.entity) if reading.entity else None
-        self.plain = PlainRows(design, items, entity)
+        self.plain = PlainRows(
+            design, items, entity, ignore_others=reading.ignore_others, encrypts=reading.encrypts
+        )
         self.stored = StoredRows(design, items)
 
     def csv(self) -> Iterator[Row | FileProblem]:
@@ -170,9 +193,16 @@ class _RowSource:
             if len(entities) == 1
             else "an entity's fields"
         )
-        file = CsvFile(
-            self.path, lambda name: any(plain.role(e.name, name) for e in entities), expected
-        )
+
+        def is_field(name: str) -> bool:
+            return any(plain.role(each.name, name) for each in entities)
+
+        def is_read(name: str) -> bool:
+            is_other = self.reading.ignore_others and not is_field(name)
+            return not is_other and folded(name) not in self.ignored
+
+        file = CsvFile(self.path, is_field, expected)
+        file.refuse_repeated(is_read)
         columns = tuple(self._kept(dict.fromkeys(file.columns)))
         if len(entities) == 1 or not plain.tells_entity(columns):
             try:
@@ -201,9 +231,7 @@ class _RowSource:
 
     def _check_header(self, entity: EntityDesign, columns: tuple[str, ...]) -> None:
         roles = {column: self.plain.role(entity.name, column) for column in columns}
-        for column, role in roles.items():
-            if role is None and not entity.codec.record.has_extras:
-                raise self.plain.unknown(entity, column)
+        self.plain.refuse_unknown(entity, columns)
         fields = entity.codec.fields.values()
         lacking = [f.name for f in fields if f.required and f not in roles.values()]
         lacking = [name for name in lacking if name != entity.version]
@@ -314,6 +342,8 @@ class _RowSource:
 
     def _stored(self, line: int | None, item: Item) -> Row:
         self.stored.check_storable(item := self._kept(item))
+        if self.reading.ignore_others:
+            item = self.stored.declared(item)
         try:
             return Row(line, item, self.stored.entity_of(item), True)
         except Unstorable as fault:

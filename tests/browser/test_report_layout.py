@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pytest
+from pydantic import create_model
 
 from models import daintree
+from singletable import Key, Table
 from singletable.capacity.estimate import estimate_file
 from singletable.compiler.compile import compile_table
 from tests.browser.explorer import choose
@@ -61,3 +63,25 @@ def test_the_diagram_spells_out_long_names(open_report):
     text = open_report(long_names.table).locator(".diagram").text_content()
     for name in (long_names.Parcel.__name__, long_names.PARCEL_KEY, long_names.PARENT):
         assert name in text
+
+
+def family(children, grandchildren):
+    table = Table("family")
+    table.entity(Key("ORG#{org_id}", "ORG"))(create_model("Org", org_id=str))
+    for n in range(children):
+        child = create_model(f"Child{n}", org_id=str, **{f"child{n}_id": str})
+        table.entity(Key("ORG#{org_id}", f"CHILD{n}#{{child{n}_id}}"))(child)
+    for n in range(grandchildren):
+        leaf = create_model(f"Leaf{n}", child5_id=str, **{f"leaf{n}_id": str})
+        table.entity(Key("CHILD5#{child5_id}", f"LEAF{n}#{{leaf{n}_id}}"))(leaf)
+    return table
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 700), (1280, 600), (1280, 900)])
+@pytest.mark.parametrize("sizes", [(13, 3), (9, 0), (6, 12)])
+def test_a_tall_diagram_opens_on_the_parent(open_report, sizes, width, height):
+    page = open_report(family(*sizes), viewport={"width": width, "height": height})
+    panel = page.locator(".diagram").bounding_box()
+    parent = page.locator(".diagram").get_by_label("Org", exact=True).bounding_box()
+    for start, size in (("x", "width"), ("y", "height")):
+        assert panel[start] <= parent[start] <= panel[start] + panel[size] - parent[size]

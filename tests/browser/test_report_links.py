@@ -156,3 +156,25 @@ def test_an_argument_keeps_the_focus_while_the_keyboard_changes_it(open_report):
     page.get_by_label("order_id", exact=True).press("ArrowDown")
     page.keyboard.press("ArrowDown")
     assert page.url.endswith("by.order_id=o2")
+
+
+def test_the_focus_follows_a_link_that_tries_a_pattern(open_report):
+    page = open_report(daintree.table, ITEMS)
+    for _ in ("a new address", "the present one"):
+        page.get_by_label("Try basket_items on the sample").press("Enter")
+        page.wait_for_function("() => document.activeElement.id === 'explorer'")
+
+
+def test_the_focus_stays_in_the_sample_when_its_control_goes(open_report):
+    page = open_report(daintree.table, ITEMS)
+    for control in (page.locator("#items tbody a").first, page.get_by_role("button", name="Clear")):
+        control.press("Enter")
+        page.wait_for_function("() => document.activeElement.id === 'explorer'")
+
+
+def test_the_focus_stays_among_the_items_once_all_are_shown(open_report):
+    table = Table("many")
+    thing = table.entity(Key("T", "{number}"))(create_model("Thing", number=int))
+    page = open_report(table, items_of(table, [thing(number=n) for n in range(200)]))
+    page.locator("#more").press("Enter")
+    assert page.evaluate("document.activeElement.id") == "items-view"

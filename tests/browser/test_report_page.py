@@ -10,7 +10,7 @@ from singletable.capacity.estimate import estimate_file
 from singletable.capacity.recorded_heat import recorded_heat
 from singletable.compiler.compile import compile_table
 from tests.browser.explorer import choose, marked, partitions
-from tests.emit.report import expiring, hostile
+from tests.emit.report import expiring, hostile, tenants
 from tests.emit.report.shop_sample import ITEMS, items_of
 from tests.emit.report.test_highlights import STATION, station
 
@@ -145,3 +145,10 @@ def test_an_expired_item_is_marked_in_every_index_and_a_pattern_discards_it(open
     choose(page, Pattern="passes_of")
     assert (marked(page), marked(page, "discarded")) == (["P#new", "P#staff"], ["P#old"])
     assert page.locator("#items .discarded .expired").inner_text() == "expired"
+
+
+def test_guards_and_items_of_one_partition_are_all_drawn(open_report):
+    page = open_report(tenants.table, tenants.ITEMS)
+    assert page.locator("#items tbody tr").count() == 8
+    choose(page, Pattern="users")
+    assert marked(page) == ["USER#u1", "USER#u2"]

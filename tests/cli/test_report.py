@@ -205,3 +205,44 @@ def test_the_traffic_file_in_the_docs_is_valid(cli, write):
     [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/capacity.md").read_text("utf-8"), re.S)
     result = cli("report", "models.daintree", "--traffic", write("traffic.toml", text))
     assert result.out.startswith("250 requests a second")
+
+
+TAGGED = """\
+from pydantic import BaseModel
+
+from singletable import Key, Table
+
+table = Table("notes", indexes=["gsi1"])
+
+
+@table.entity(Key("NOTE#{note_id}", "NOTE"), Key("TAG#{tag}", "{note_id}", index="gsi1"))
+class Note(BaseModel):
+    note_id: str
+    tag: str | None = None
+
+
+table.pattern("tagged", Note, by=["tag"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("attributes", "index"),
+    [
+        ({"tag": "a", "gsi1_pk": "LABEL#a", "gsi1_sk": "n"}, "gsi1"),
+        ({"tag": "a"}, "gsi1"),
+        ({"gsi1_pk": "UNTAGGED", "gsi1_sk": "n"}, "gsi1"),
+        ({"pk": "OLD#n"}, "table"),
+        ({"tag": "a", "gsi1_pk": "TAG#a", "gsi1_sk": "n"}, None),
+        ({}, None),
+    ],
+)
+def test_a_sample_whose_keys_are_an_older_designs_is_warned_of(
+    cli, write, tmp_path, attributes, index
+):
+    item = {"pk": "NOTE#n", "sk": "NOTE", "entity_type": "note", "note_id": "n"} | attributes
+    rows = write("dump.jsonl", json.dumps({name: {"S": text} for name, text in item.items()}))
+    result = cli("report", write("notes.py", TAGGED), "--sample", rows, "--as-is", "--out", "p")
+    assert result.code == 0
+    for text in (result.err, (tmp_path / "p").read_text("utf-8")):
+        warned = re.findall(r"The keys of 1 Note in (\w+) are not those that this design", text)
+        assert warned == ([index] if index else [])

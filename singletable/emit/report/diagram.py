@@ -21,7 +21,7 @@ LABEL_LETTER, LABEL_LINE, LONGEST_LABEL = 6.7, 13, 24
 PADDING = 14
 INDENT = 12
 LOOP_WIDTH = 76
-LARGE_GROUP = 20
+ROWS_IN_VIEW = 6  # the panel scrolls beyond these
 WORD_END = re.compile(r"(?<=[_#, -])|(?<=[a-z])(?=[A-Z])")
 
 
@@ -80,10 +80,9 @@ def _drawing(entities: list[EntityDesign], relations: list[Relation]) -> Drawing
         parents[child] += [parent] if parent != child else []
     depths = _depths(parents)
     columns = [[e for e in entities if depths[e.name] == d] for d in sorted({*depths.values()})]
-    if len(entities) > LARGE_GROUP:
+    rows = _rows([[entity.name for entity in column] for column in columns], parents)
+    if max(rows.values()) > ROWS_IN_VIEW - 1:
         rows = _outline_rows(parents, depths)
-    else:
-        rows = _rows([[entity.name for entity in column] for column in columns], parents)
     texts = {entity.name: _texts(entity) for entity in entities}
     labels: dict[str, list[list[str]]] = defaultdict(list)
     loops: dict[str, list[str]] = defaultdict(list)

@@ -24,7 +24,8 @@ from singletable.emit.environment import template_environment
 from singletable.emit.relations import infer_relations
 from singletable.emit.report import diagram, figures, prose
 from singletable.emit.report.highlights import Highlights
-from singletable.emit.report.sample import MASK, ReportSample
+from singletable.emit.report.masks import MASK, is_masked
+from singletable.emit.report.sample import ReportSample
 from singletable.errors import Finding
 
 SCRIPTS = ("report.js", "items.js", "explorer.js")
@@ -38,6 +39,7 @@ def render_report(
     estimate: Estimate | None = None,
     recorded: Heat | None = None,
     now: datetime | None = None,
+    sample_warnings: Sequence[str] = (),
 ) -> str:
     """The same page for the same inputs. Users' names, docstrings and data stay text.
 
@@ -68,6 +70,7 @@ def render_report(
         relations=relations,
         drawings=diagram.draw(design, relations),
         sample=sample,
+        sample_warnings=sample_warnings,
         sample_json=sample and htmlsafe_json_dumps(_data(design, sample), separators=(",", ":")),
         estimate=estimate,
         heats=[heat for heat in (estimate and estimate.heat, recorded) if heat],
@@ -97,8 +100,9 @@ def _data(design: Design, sample: ReportSample) -> dict[str, Any]:
 
 def _mask_arguments(plan: Plan, calls: list[list[str]]) -> None:
     """A private argument's values are numbered, so that the reader can still choose among them."""
-    private = {name for entity in plan.entities for name in entity.private_fields}
-    for place in (place for place, name in enumerate(plan.by) if name in private):
+    for place, name in enumerate(plan.by):
+        if not any(is_masked(entity, name) for entity in plan.entities):
+            continue
         numbers: dict[str, int] = {}
         for arguments in calls:
             arguments[place] = f"{MASK} {numbers.setdefault(arguments[place], len(numbers) + 1)}"

@@ -9,10 +9,10 @@ from typing import Any
 
 from singletable.codec.wire import Item, Wire, comparable
 from singletable.compiler.design import Design, IndexDesign
+from singletable.emit.report.masks import MASK, masked_attributes, masked_in_guards
 from singletable.runtime import expiry_in, identity, is_expired, is_guard, known_entity
 
 LONGEST_VALUE = 160
-MASK = "••••••"
 GUARD, FOREIGN = -1, -2
 BLANK = "\0"  # which keys escape
 KeyValues = tuple[Any, ...]
@@ -22,7 +22,8 @@ Gaps = tuple[tuple[int, int, int], ...]  # an attribute's place in a key, and a 
 class IndexView:
     """The items that have an index's keys, by partition and then in sort key order.
 
-    Guards come last, since their keys would sort before all that the reader came to see.
+    Partitions that hold only guards come last, since their keys would sort before all that the
+    reader came to see.
     """
 
     def __init__(self, design: Design, index: IndexDesign, items: list[Item]) -> None:
@@ -33,7 +34,8 @@ class IndexView:
             for number, item in enumerate(items)
             if all(kind in item.get(name, ()) for name, kind in index.attributes)
         )
-        keyed.sort(key=lambda pair: is_guard(design, items[pair[1]]))
+        inhabited = {key[:width] for key, number in keyed if not is_guard(design, items[number])}
+        keyed.sort(key=lambda pair: pair[0][:width] not in inhabited)
         self.order = [number for _, number in keyed]  # item numbers, by position in the view
         self.sort_keys = [key[width : len(index.attributes)] for key, _ in keyed]
         self.partitions: dict[KeyValues, range] = {}
@@ -86,11 +88,9 @@ class ReportSample:
         """An item is its entity's number, then an attribute's number and its text for each."""
         design = self._design
         kinds = {name: number for number, name in enumerate(design.entities)}
-        secrets = {
-            name: {entity.codec.fields[field].attribute for field in entity.private_fields}
-            for name, entity in design.entities.items()
-        }
-        every_secret = set().union(*secrets.values())
+        entities = design.entities
+        secrets = {name: masked_attributes(design, entity) for name, entity in entities.items()}
+        every_secret = set().union(*secrets.values(), *map(masked_in_guards, entities.values()))
         keys = design.key_attributes
         attributes = {name: number for number, name in enumerate(keys)}
         items = []

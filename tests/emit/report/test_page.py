@@ -14,9 +14,11 @@ from singletable.emit.relations import infer_relations
 from singletable.emit.report import diagram, figures
 from singletable.emit.report.page import render_report
 from singletable.emit.report.sample import ReportSample
+from singletable.emit.report.stale_keys import stale_key_warnings
 from tests.capacity import test_sharded
-from tests.emit.report import expiring, hostile
+from tests.emit.report import expiring, hostile, tenants
 from tests.emit.report.shop_sample import ITEMS, items_of
+from tests.emit.report.test_highlights import STATION, station
 
 
 class Page(HTMLParser):
@@ -137,6 +139,14 @@ def test_guards_come_after_the_items_of_entities():
     assert sample.views[None].order[-1] == 0
 
 
+def test_guards_that_share_a_partition_with_items_stand_in_key_order_among_them():
+    data = Page(tenants.table, tenants.ITEMS).data
+    assert data["indexes"][0]["order"] == [4, 5, 0, 1, 6, 7, 2, 3]
+    assert data["indexes"][0]["starts"] == [0, 4]
+    reads = [(arguments, read) for arguments, (read, _), _ in data["patterns"][0]["calls"]]
+    assert reads == [(["t1"], [2, 4]), (["t2"], [6, 8])]
+
+
 @pytest.mark.parametrize("size", [12, 40])
 def test_boxes_of_the_diagram_never_overlap_even_in_a_cycle(size):
     table = Table("ring")
@@ -183,3 +193,11 @@ def test_the_labels_of_many_relations_keep_apart_and_inside_the_drawing():
 )
 def test_figures_are_rounded_for_reading(show, value, text):
     assert show(value) == text
+
+
+@pytest.mark.parametrize(
+    ("table", "items"),
+    [(daintree.table, ITEMS), (tenants.table, tenants.ITEMS), (station, STATION)],
+)
+def test_items_that_the_design_wrote_have_no_stale_keys(table, items):
+    assert stale_key_warnings(compile_table(table), items) == []

@@ -41,7 +41,7 @@ class Explorer {
     addEventListener("popstate", () => this.follow());
     // A link to the present address makes no new entry, and so looks like a return.
     addEventListener("click", ({ target }) => {
-      if (target.closest(".try")?.href === location.href) this.panel.scrollIntoView();
+      if (target.closest(".try")?.href === location.href) this.arrive();
     });
     this.follow();
   }
@@ -57,9 +57,15 @@ class Explorer {
       this.reportMissing(wanted);
     }
     // On a return to an entry, the browser puts the window back where it was.
-    if (linked && !visited) this.panel.scrollIntoView();
+    if (linked && !visited) this.arrive();
     const completed = location.hash === "#sample" && this.choice.size;
     history.replaceState(`${this.choice}`, "", completed ? `${CHOICE}${this.choice}` : null);
+  }
+
+  /** A link to a choice names no element, so the browser moves neither the window nor the focus. */
+  arrive() {
+    this.panel.scrollIntoView();
+    this.panel.focus({ preventScroll: true });
   }
 
   choose(wanted) {
@@ -127,7 +133,10 @@ class Explorer {
     this.choice = partitionChoice(index, key);
     const positions = [...positionsIn([partition.start, partition.end])];
     const clear = Object.assign(element("button", "", "Clear"), { type: "button" });
-    clear.addEventListener("click", () => this.choose(new URLSearchParams({ index: this.index.name })));
+    clear.addEventListener("click", () => {
+      this.choose(new URLSearchParams({ index: this.index.name }));
+      this.panel.focus({ preventScroll: true });
+    });
     const size = element("b", "", `${counted(positions.length, "item")} in partition`);
     return {
       index,

@@ -31,7 +31,10 @@ class ItemsTable {
     this.expired = new Set(data.expired);
     this.table = document.getElementById("items");
     this.more = document.getElementById("more");
-    this.more.addEventListener("click", () => this.extend());
+    this.more.addEventListener("click", () => {
+      this.extend();
+      if (this.more.hidden) this.table.parentElement.focus({ preventScroll: true });
+    });
   }
 
   /** With fates, the partitions that have one come first. `rest` says what their other items are. */

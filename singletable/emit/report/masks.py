@@ -1,0 +1,41 @@
+"""Where a private field's value could reach the page: its attribute, its copies and the picker."""
+
+from collections.abc import Iterator
+
+from singletable.codec.privacy import public_part
+from singletable.codec.records import RecordField
+from singletable.codec.template import Template
+from singletable.compiler.design import Design, EntityDesign
+
+MASK = "••••••"
+
+
+def is_masked(entity: EntityDesign, name: str) -> bool:
+    """Whether a field, which may be a nested one, is private and given away by no key."""
+    path = entity.codec.fields[name].path
+    if path[0] not in entity.private_fields or entity.keys_holding(name):
+        return False
+    return public_part(entity.codec.record, path)[1]
+
+
+def masked_attributes(design: Design, entity: EntityDesign) -> set[str]:
+    """Those of the entity's items that hold a private value."""
+    private = entity.private_fields
+    attributes = {entity.codec.fields[name].attribute for name in private}
+    if design.ttl_attribute and entity.ttl in private:
+        attributes.add(design.ttl_attribute)
+    return attributes
+
+
+def masked_in_guards(entity: EntityDesign) -> Iterator[str]:
+    """The attributes into which the entity's guards copy a private value."""
+    for rule in entity.unique.values():
+        for attribute, source in (rule.attributes or {}).items():
+            if isinstance(source, RecordField):
+                copied = [source.name]
+            elif isinstance(source, Template):
+                copied = [slot.field for slot in source.slots if not slot.hashed]
+            else:
+                continue
+            if any(is_masked(entity, name) for name in copied):
+                yield attribute
