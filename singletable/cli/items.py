@@ -19,7 +19,7 @@ from singletable.cli.arguments import (
 from singletable.cli.connecting import announce
 from singletable.cli.models import load_model
 from singletable.cli.results import Results, show_results
-from singletable.cli.values import parse_field, placed, texts_in
+from singletable.cli.values import parse_value, placed, texts_in
 from singletable.compiler.findings import nearest
 from singletable.compiler.names import argument_name
 
@@ -57,18 +57,11 @@ class _Call:
                 raise InvalidRequest(
                     f'{whose} has no field "{argument}". {nearest(argument, names)}'
                 )
-            try:
-                values[argument_name(name)] = parse_field(text, fields[name])
-            except ValueError as refusal:
-                # A refusal quotes the text.
-                is_private = name in self.entity.private_fields
-                raise InvalidRequest(
-                    f"{name} {'cannot take that value' if is_private else refusal}"
-                ) from None
+            values[argument_name(name)] = parse_value(text, self.entity, name, fields[name].shape)
         return values
 
     def show(self, model: BaseModel | None, as_json: bool) -> None:
-        show_results(Results([model] if model else [], [self.entity.codec]), as_json)
+        show_results(Results([model] if model else [], [self.entity]), as_json)
 
 
 def get(
@@ -144,4 +137,4 @@ def scan(
     call = _Call((model, entity, None), env, table_name)
     with wrong_call():
         items = call.repository.scan(consistent=consistent)
-        show_results(Results(items, [call.entity.codec], limit, cursor), as_json)
+        show_results(Results(items, [call.entity], limit, cursor), as_json)

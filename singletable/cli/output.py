@@ -1,6 +1,10 @@
-"""Results go to stdout; progress and errors go to stderr. No text is read as markup."""
+"""Results go to stdout; progress and errors go to stderr. No text is read as markup.
+
+A reader that leaves, as `head` does, stops no work but the listing of a table's items.
+"""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,12 +18,19 @@ UNLIMITED_WIDTH = 1_000_000
 
 def show(text: str = "", end: str = "\n") -> None:
     """Print a result exactly as it is."""
-    _write(sys.stdout, text + end)
+    with while_read(sys.stdout):
+        _write(sys.stdout, text + end)
+
+
+def show_listing(text: str) -> None:
+    """Print a part of a long result. Call it inside `while_read`, which then ends the listing."""
+    _write(sys.stdout, text)
 
 
 def note(text: str = "") -> None:
     """Tell the user something that is not a result."""
-    _write(sys.stderr, text + "\n")
+    with while_read(sys.stderr):
+        _write(sys.stderr, text + "\n")
 
 
 def show_json(value: Any) -> None:
@@ -29,6 +40,12 @@ def show_json(value: Any) -> None:
 def show_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
 ) -> None:
+    show(table_text(headers, rows, title))
+
+
+def table_text(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+) -> str:
     """Cells fold to fit a terminal, and are never cut. In a pipe each row is one line."""
     from rich import box
     from rich.console import Console
@@ -45,7 +62,7 @@ def show_table(
         if title:
             console.print(Text(printable(title), style="bold"))
         console.print(table)
-    show("\n".join(line.rstrip(" ") for line in captured.get().rstrip("\n").split("\n")))
+    return "\n".join(line.rstrip(" ") for line in captured.get().rstrip("\n").split("\n"))
 
 
 @contextmanager
@@ -73,9 +90,19 @@ def printable(text: str) -> str:
     return CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+@contextmanager
+def while_read(stream: TextIO) -> Iterator[None]:
+    """Leaves the block, and only that, if the stream's reader has gone."""
+    try:
+        yield
+    except BrokenPipeError:
+        # Later text goes nowhere, and so does what Python flushes as it exits.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def _write(stream: TextIO, text: str) -> None:
-    # A Windows pipe cannot encode every character. Flushing meets a closed pipe while Typer
-    # is still there to end quietly.
+    # A Windows pipe cannot encode every character. Flushing meets a closed pipe at once.
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()

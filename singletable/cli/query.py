@@ -73,8 +73,7 @@ def command(
         if count:
             show(str((selected.limit(limit) if limit else selected).count()))
         else:
-            codecs = [plan.returns] if plan.returns else [each.codec for each in plan.entities]
-            show_results(Results(selected, codecs, limit, cursor), as_json)
+            show_results(Results(selected, plan.entities, limit, cursor), as_json)
 
 
 def _by_values(plan: Plan, arguments: list[str]) -> dict[str, Any]:
@@ -110,7 +109,7 @@ def _value(plan: Plan, field: str, text: str, bound: str | None = None) -> Any:
         if bound == "starts_with" and shape.is_stored_as("S"):
             return text
         try:
-            return parse_value(text, shape)
-        except ValueError as refusal:
+            return parse_value(text, entity, field, shape)
+        except InvalidRequest as refusal:
             refusals.append(refusal)
-    raise InvalidRequest(f"{field} {refusals[0]}")
+    raise refusals[0]

@@ -114,8 +114,8 @@ class Spelling(NamedTuple):
             if self.date_order is None and first != second and max(first, second) <= 12:
                 raise BadValue(
                     text,
-                    "is ambiguous: the day or the month may come first; say which with "
-                    "--date-order dmy or mdy",
+                    "is ambiguous: the day or the month may come first; write the year first, or "
+                    "for a file say which with --date-order dmy or mdy",
                 )
             day_first = self.date_order == "dmy" if self.date_order else first > 12
             day, month = (first, second) if day_first else (second, first)

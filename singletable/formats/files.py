@@ -116,18 +116,33 @@ def _remove_drafts(target: Path) -> None:
                 left.unlink()
 
 
+def _take_owner(draft: int, old: os.stat_result) -> None:
+    """As far as this user may: only root can give a file away."""
+    new = os.fstat(draft)
+    with suppress(OSError):
+        if new.st_gid != old.st_gid:
+            os.fchown(draft, -1, old.st_gid)
+        if new.st_uid != old.st_uid:
+            os.fchown(draft, old.st_uid, -1)
+
+
 @contextmanager
 def replacing(path: Path, *, private: bool = True) -> Iterator[IO[bytes]]:
-    """A stream whose bytes replace the file once whole. Only its owner may read a `private` one."""
+    """A stream whose bytes replace the file once whole, under its owner and group.
+
+    Only the owner may read a `private` file. Any other keeps its mode.
+    """
     target = Path(os.path.realpath(path))
     _remove_drafts(target)
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         opener = partial(os.open, mode=0o600 if private else 0o666)
         with open(str(draft), "xb", opener=opener) as stream:
+            if target.exists():
+                _take_owner(stream.fileno(), target.stat())
+                if not private:
+                    shutil.copymode(target, draft)
             yield stream
-        if target.exists() and not private:
-            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         if error.filename not in (None, str(draft)):

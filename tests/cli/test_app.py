@@ -36,7 +36,7 @@ def test_a_closed_pipe_is_quiet(write):
     call = [sys.executable, "-m", "singletable", "describe", write("notes.py")]
     finished = subprocess.run(call, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (finished.returncode, finished.stderr) == (1, b"")
+    assert (finished.returncode, finished.stderr) == (0, b"")
 
 
 def test_check_loads_no_heavy_library(write):

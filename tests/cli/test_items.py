@@ -101,7 +101,7 @@ def test_an_item_is_put_got_scanned_and_deleted(cli, url, synced):
     [
         ("put Note user=u", "number: Field required"),
         ("put Note user=u number=0", "greater than or equal to 1"),
-        ("put Note user=u number=1 due=2026", "a time with its zone"),
+        ("put Note user=u number=1 due=2026", "due: '2026' is not a date"),
         ('put Note user=u number=1 place={"city":"a","since":"2026"}', "not a date"),
         ('put Note user=u number=1 place={"city":"a","sinc":1}', "no such field"),
         ("put Note user=u number=1 tags=a", "takes JSON"),
