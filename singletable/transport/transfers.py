@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -34,24 +36,60 @@ TIMEOUTS = {
     pycurl.LOW_SPEED_TIME: READ_SECONDS,
 }
 UNTRUSTED = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE, pycurl.E_URL_MALFORMAT)
-CRC32 = b"\nx-amz-crc32:"
 LOOK_SECONDS = 0.005
 Kept = TypeVar("Kept", "Transfer", "Lane")
 Failure = tuple[int, str]  # libcurl's code and words
 
 
 class _Starts:
-    """libcurl sends a request again if a reused connection dies, and would apply a write twice."""
+    """Lets a request leave only once, and only while it is wanted.
+
+    libcurl sends it again if a reused connection dies, and would apply a write twice. And pycurl
+    takes a cancelled one back only on the loop's next round, which is too late.
+    """
 
     count = 0
+    awaited: "asyncio.Future[Any] | None" = None  # on an event loop
 
     def __call__(self, *addresses: object) -> int:
         self.count += 1
-        return int(pycurl.PREREQFUNC_OK if self.count == 1 else pycurl.PREREQFUNC_ABORT)
+        if self.count > 1 or (self.awaited is not None and self.awaited.cancelled()):
+            return int(pycurl.PREREQFUNC_ABORT)
+        return int(pycurl.PREREQFUNC_OK)
 
 
 def _allow_signals(*progress: int) -> None:
-    """Python acts on Ctrl-C only while it runs code of its own."""
+    """Python runs a signal's handler only while it runs code of its own."""
+
+
+def _perform(handle: pycurl.Curl) -> None:
+    """Carries out a request, and raises what a signal handler raises meanwhile.
+
+    A handler runs as `_allow_signals` is entered, before any `try` there could begin. pycurl then
+    ends the request, and gives the exception only to `sys.excepthook`.
+    """
+    if threading.current_thread() is not threading.main_thread():  # no handler runs here
+        handle.perform()
+        return
+    usual, raised = sys.excepthook, list[BaseException]()
+
+    def keep(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if traceback and traceback.tb_frame.f_code is _allow_signals.__code__:
+            raised.append(error)
+        else:
+            usual(kind, error, traceback)
+
+    try:
+        sys.excepthook = keep
+        handle.perform()
+    except pycurl.error:
+        if not raised:
+            raise
+    finally:
+        if sys.excepthook is keep:  # or the program has set another meanwhile
+            sys.excepthook = usual
+    if raised:
+        raise raised[0]
 
 
 class Transfer:
@@ -110,11 +148,19 @@ class Transfer:
             self._headed_for = operation, keys
         handle.setopt(pycurl.POSTFIELDS, body)
 
+    async def carried_by(self, multi: Any) -> None:
+        """Raises pycurl.error. If it is cancelled, pycurl drops the request and its connection."""
+        self._starts.awaited = multi.add_handle(self.handle)
+        try:
+            await self._starts.awaited
+        finally:
+            self._starts.awaited = None
+
     def outcome(self, failure: Failure | None) -> Any:
         """The reply. Raises Refusal. From then on it is free for another request."""
         operation, parameters, has_left = self._operation, self._parameters, self._starts.count
         status = self.handle.getinfo(pycurl.RESPONSE_CODE)
-        head, body = b"".join(self._head).lower(), b"".join(self._body)
+        headers, body = _aws_headers(self._head), b"".join(self._body)
         self._head.clear()
         self._body.clear()
         self._parameters, self.used = {}, now()
@@ -128,10 +174,18 @@ class Transfer:
             # libcurl quotes a proxy's URL that it cannot parse.
             message = f"Could not connect to {way}: {re.sub('[^ /]*@', '', failure[1])}"
             raise Refusal(message, "EndpointConnectionError", "transient", 1)
-        stated = head.partition(CRC32)[2].partition(b"\n")[0].strip()
-        if status == 200 and is_damaged(body, stated.decode("latin-1")):
+        if status == 200 and is_damaged(body, headers.get("x-amz-crc32")):
             raise unusable(operation, WRONG_CRC32)
-        return outcome_of(operation, parameters, status, body)
+        return outcome_of(operation, parameters, status, body, headers)
+
+
+def _aws_headers(lines: list[bytes]) -> dict[str, str]:
+    headers = {}
+    for line in lines:
+        if line.startswith((b"x-", b"X-")):
+            name, _, value = line.decode("latin-1").partition(":")
+            headers[name.lower()] = value.strip()
+    return headers
 
 
 def _limited(multi: Any) -> Any:
@@ -237,7 +291,7 @@ class Pool:
     def perform(self, operation: str, parameters: dict[str, Any], body: bytes) -> Any:
         transfer, failure = self._loaded(self._single, operation, parameters, body), None
         try:
-            transfer.handle.perform()
+            _perform(transfer.handle)
         except pycurl.error as error:
             failure = error.args
         return transfer.outcome(failure)
@@ -256,17 +310,14 @@ class Pool:
         try:
             async with lane.room:
                 if self._settings.may_block:
-                    await asyncio.to_thread(self._settings.credentials)
-                transfer = self.prepared(operation, parameters, body)
+                    # All of it, since credentials near their end are refreshed at each use.
+                    transfer = await asyncio.to_thread(self.prepared, operation, parameters, body)
+                else:
+                    transfer = self.prepared(operation, parameters, body)
                 try:
-                    await lane.multi.add_handle(transfer.handle)
+                    await transfer.carried_by(lane.multi)
                 except pycurl.error as error:
                     failure = error.args
-                except asyncio.CancelledError:
-                    # At once, or the loop could still send it.
-                    with suppress(RuntimeError):
-                        lane.multi.remove_handle(transfer.handle)
-                    raise
         finally:
             lane.flying, lane.used = lane.flying - 1, now()
         return transfer.outcome(failure)
