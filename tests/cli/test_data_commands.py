@@ -56,7 +56,9 @@ def test_a_dump_loads_into_another_table(cli, tmp_path, dynamodb, db):
     assert gzip.decompress((tmp_path / "d.json.gz").read_bytes()).decode() == printed.out
     loaded = cli("load", MODEL, "d.json.gz", "--table-name", "copy")
     assert loaded.out == "Loaded 2 items: 1 Customer, 1 guard.\n"
-    assert dynamodb.items("copy") == dynamodb.items("daintree")
+    (guard, copy), (its_guard, original) = dynamodb.items("copy"), dynamodb.items("daintree")
+    assert copy.pop("version") != original.pop("version")
+    assert (guard, copy) == (its_guard, original)
 
 
 def test_a_failed_dump_leaves_the_earlier_one(cli, write, snapshot, db):
