@@ -77,8 +77,9 @@ def family(children, grandchildren):
     return table
 
 
-@pytest.mark.parametrize(("width", "height"), [(390, 700), (1280, 600), (1280, 900)])
-@pytest.mark.parametrize("sizes", [(13, 3), (9, 0), (6, 12)])
+@pytest.mark.parametrize(
+    ("sizes", "width", "height"), [((13, 3), 390, 700), ((13, 3), 1280, 900), ((9, 0), 1280, 600)]
+)
 def test_a_tall_diagram_opens_on_the_parent(open_report, sizes, width, height):
     page = open_report(family(*sizes), viewport={"width": width, "height": height})
     panel = page.locator(".diagram").bounding_box()

@@ -154,9 +154,8 @@ def data_in(page):
 
 
 @pytest.mark.parametrize("sample", ["rows.jsonl", "dump.jsonl"])
-@pytest.mark.parametrize("mark", [MARKER, *EXPIRY_MARKS])
-def test_the_page_holds_no_private_value(page_of, sample, mark):
-    assert re.findall(f".{{0,30}}{mark}", page_of(sample)) == []
+def test_the_page_holds_no_private_value(page_of, sample):
+    assert re.findall("|".join((MARKER, *EXPIRY_MARKS)), page_of(sample)) == []
 
 
 def test_the_picker_and_its_links_number_a_private_argument_and_name_a_public_one(page_of):
@@ -190,7 +189,7 @@ def test_the_page_needs_no_keyring_and_sizes_an_encrypted_value(cli, write, page
     assert size("rows.jsonl") == pytest.approx(size("dump.jsonl"), abs=100)
 
 
-@pytest.mark.parametrize("form", [(), ("--json",)])
+@pytest.mark.parametrize("form", [(), ("--json",)], ids=["table", "json"])
 @pytest.mark.parametrize(
     "call",
     [
