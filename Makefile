@@ -3,9 +3,12 @@ BIN := .venv/bin
 READY := .venv/.ready
 ENGINE := .tools/ministack
 MINIMUM := .tools/minimum
+NEWEST := .tools/newest
 PARALLEL := -n auto --dist worksteal
 ON_ENGINE := tests/engine examples tests/runtime tests/admin tests/streams tests/cli \
 	tests/sharding --ignore tests/admin/simulation
+ON_NEWEST := tests/codec tests/formats tests/client tests/emit \
+	tests/runtime/test_stored_formats.py tests/runtime/test_every_type.py
 
 # Nothing here may reach AWS, whatever the shell has configured.
 export AWS_ACCESS_KEY_ID := testing
@@ -15,7 +18,8 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL AWS_ENDPOINT_URL_DYNAMODB
 
 .PHONY: demo test lint format docs bench
-.PHONY: test-engine test-minimum test-terraform test-browser test-peers test-search
+.PHONY: test-engine test-extras test-minimum test-newest
+.PHONY: test-terraform test-browser test-peers test-search
 
 demo: $(READY)
 	$(BIN)/singletable design examples/hub.py
@@ -30,9 +34,16 @@ test: $(READY)
 test-engine: $(ENGINE)/.ready
 	$(BIN)/pytest $(PARALLEL) -p tests.engine.switch -m 'not search' $(ON_ENGINE)
 
+test-extras: $(READY)
+	$(BIN)/pytest $(PARALLEL) -m extras tests/extras
+
 test-minimum: $(MINIMUM)/.ready
 	$(MINIMUM)/bin/python scripts/check-floors
 	$(MINIMUM)/bin/pytest $(PARALLEL)
+
+test-newest: $(NEWEST)/.ready
+	$(NEWEST)/bin/singletable build --check
+	$(NEWEST)/bin/pytest $(PARALLEL) $(ON_NEWEST)
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -88,4 +99,9 @@ $(MINIMUM)/.ready: $(READY)
 	$(PYTHON) -m venv --clear $(MINIMUM)
 	$(BIN)/uv pip install --quiet --python $(MINIMUM) --resolution lowest-direct \
 		--editable '.[testing,async]' --group dev
+	touch $@
+
+$(NEWEST)/.ready: $(READY) scripts/newest-python
+	scripts/newest-python -m venv --clear --without-pip $(NEWEST)
+	$(BIN)/uv pip install --quiet --python $(NEWEST) --editable '.[testing,async]' --group dev
 	touch $@

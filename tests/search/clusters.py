@@ -6,7 +6,10 @@
 import json
 import os
 import re
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
+from threading import Thread
 from urllib.parse import unquote, urlsplit
 
 import elastic_transport
@@ -120,6 +123,31 @@ def imitated_elasticsearch(*, asynchronous=False):
     if asynchronous:
         return elasticsearch.AsyncElasticsearch(NOWHERE, node_class=AsyncNode)
     return elasticsearch.Elasticsearch(NOWHERE, node_class=Node)
+
+
+@contextmanager
+def served_imitation():
+    """Gives its URL, for a client in another process."""
+    cluster = Imitation()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, reply = cluster.answer(self.command, self.path, body)
+            self.send_response(status)
+            for name, value in HEADERS.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        do_POST = do_PUT = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def opensearch_url():
