@@ -1700,7 +1700,7 @@ class OrderFields:
     number: OptionalNumberField[Order, int, None] = field("number")
     placed_at: OrderedField[Order, datetime] = field("placed_at")
     status: OptionalField[
-        Order, Literal["open", "paid", "shipped", "cancelled"]
+        Order, Literal["cancelled", "open", "paid", "shipped"]
     ] = field("status")
     total: NumberField[Order, Decimal | int] = field("total")
     paid: OptionalNumberField[Order, Decimal | int] = field("paid")
@@ -1720,7 +1720,7 @@ class OrderChanges(TypedDict, total=False):
     order_id: str
     number: int | None
     placed_at: datetime
-    status: Literal["open", "paid", "shipped", "cancelled"]
+    status: Literal["cancelled", "open", "paid", "shipped"]
     total: Decimal
     paid: Decimal
 
@@ -1730,7 +1730,7 @@ class OrderPatch(TypedDict, total=False):
 
     number: int | None
     placed_at: datetime
-    status: Literal["open", "paid", "shipped", "cancelled"]
+    status: Literal["cancelled", "open", "paid", "shipped"]
     total: Decimal
     paid: Decimal
 

@@ -3,8 +3,9 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Hashable
 from itertools import count
+from typing import Any
 
 from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import Findings
@@ -22,6 +23,12 @@ def snake_case(name: str) -> str:
 def key_prefix(name: str) -> str:
     """`ORDER_LINE`, to stand for the entity or pattern of that name in a suggested key."""
     return snake_case(name).upper()
+
+
+def type_identity(annotation: Any) -> Hashable:
+    """Equal for `Box[Optional[int]]` and `Box[int | None]`: two classes before Python 3.14."""
+    generic = getattr(annotation, "__pydantic_generic_metadata__", {})
+    return (generic["origin"], generic["args"]) if generic.get("origin") else (annotation,)
 
 
 def is_name(text: str) -> bool:

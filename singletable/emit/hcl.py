@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from singletable.emit.characters import is_visible
+
 _SHORT_ESCAPES = {'"': r"\"", "\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _TEMPLATE_OPENER = re.compile(r"([$%])\{")
 # A value that opens a bracket runs over several lines, and `terraform fmt` does not align it.
@@ -52,7 +54,7 @@ def _quote(text: str, *, ascii_only: bool) -> str:
 def _escape(character: str, ascii_only: bool) -> str:
     if character in _SHORT_ESCAPES:
         return _SHORT_ESCAPES[character]
-    if character.isprintable() and (character.isascii() or not ascii_only):
+    if is_visible(character) and (character.isascii() or not ascii_only):
         return character
     code = ord(character)
     return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"

@@ -11,6 +11,7 @@ from singletable.codec import scalars
 from singletable.codec.template import Template
 from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan
 from singletable.compiler.names import argument_name
+from singletable.emit.python import union_text
 
 
 class FieldOutline(NamedTuple):
@@ -70,7 +71,7 @@ def type_text(annotation: Any) -> str:
     if origin is Annotated:
         return type_text(arguments[0])
     if origin in (Union, UnionType):
-        return " | ".join(map(type_text, arguments))
+        return union_text(map(type_text, arguments))
     if origin is Literal:
         return " | ".join(map(_value_text, arguments))
     if origin is not None:

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
-from unicodedata import east_asian_width
+
+from singletable.emit.characters import columns, is_visible
 
 WIDTH = 88
 INDENT = "    "
@@ -24,7 +25,7 @@ Code = str | Brackets
 
 
 def _visible(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if is_visible(c) else ascii(c)[1:-1] for c in text)
 
 
 def quoted(text: str) -> str:
@@ -60,8 +61,7 @@ def laid_out(code: Code, indent: str = "", end: str = "", *, compact: bool = Fal
     lines = comment_lines(code.comment, indent)
     commented = any(isinstance(entry, Brackets) and entry.comment for entry in code.entries)
     whole = indent + flat(code) + end
-    wide = sum(east_asian_width(c) in "WF" for c in whole)
-    if len(whole) + wide <= WIDTH and not commented:
+    if columns(whole) <= WIDTH and not commented:
         return [*lines, whole]
     lines.append(indent + code.opening)
     if compact and len(between := indent + INDENT + ", ".join(map(flat, code.entries))) <= WIDTH:
@@ -75,6 +75,11 @@ def named(name: str, code: Code) -> Code:
     if isinstance(code, str):
         return f"{name}={code}"
     return code._replace(opening=f"{name}={code.opening}")
+
+
+def union_text(members: Iterable[str]) -> str:
+    """Sorted, with None last. Before Python 3.14, a union's order depends on typing's cache."""
+    return " | ".join(sorted(set(members), key=lambda text: (text == "None", text)))
 
 
 def underscored(name: str, taken: Container[str]) -> str:

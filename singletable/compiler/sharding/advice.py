@@ -2,6 +2,8 @@
 
 import re
 
+from typing_extensions import Format, get_annotations
+
 from singletable.codec.shard_key import ShardKeyCodec
 from singletable.compiler.design import Design, Plan
 from singletable.compiler.findings import Findings
@@ -46,7 +48,9 @@ def _few_values(sharding: ShardingDesign, key: ShardKeyCodec) -> str | None:
     kinds = [few_values(slot.choice or slot.shape) for slot in key.slots]
     if all(kinds):
         return kinds[0]
-    if getattr(key.function, "__annotations__", {}).get("return") in (bool, "bool"):
+    # From Python 3.14, an annotation may name a type that only a checker imports.
+    annotations = get_annotations(key.function, format=Format.FORWARDREF) if key.function else {}
+    if annotations.get("return") in (bool, "bool"):
         return "a boolean"
     tables = len(sharding.tables) // max(len(set(sharding.regions.values())), 1)
     closed = sharding.strategy == "lookup" and not sharding.hashed

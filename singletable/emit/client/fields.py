@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from singletable.codec.shape import Shape
 from singletable.compiler.design import EntityDesign
-from singletable.compiler.names import is_public_name
+from singletable.compiler.names import is_public_name, type_identity
 from singletable.emit.client.names import FIELD_TYPES, Namespace, TypeWriter
 from singletable.typed.paths import nested_name
 
@@ -89,8 +89,9 @@ class FieldWriter:
 
     def _nested(self, record: Shape, *, removable: bool) -> str:
         """Defines the class on first use. A record may hold itself, so its name comes first."""
-        if (record.annotation, removable) in self._nested_names:
-            return self._nested_names[record.annotation, removable]
+        which = type_identity(record.annotation), removable
+        if which in self._nested_names:
+            return self._nested_names[which]
         entity, null = self._library("Entity"), self._library("Null")
         if removable:
             plain = self._nested(record, removable=False)
@@ -98,12 +99,12 @@ class FieldWriter:
         else:
             value = self._types.write(record.annotation)
             bases = [f"{self._library('Field')}[{entity}, {value}, {null}]"]
-        if (record.annotation, removable) in self._nested_names:
-            return self._nested_names[record.annotation, removable]
+        if which in self._nested_names:
+            return self._nested_names[which]
         words = re.findall(r"[^\W_]+", record.annotation.__name__)
         stem = "".join(word[0].upper() + word[1:] for word in words)
         name = self._names.define(f"_{'Optional' * removable}{stem}Field")
-        self._nested_names[record.annotation, removable] = name
+        self._nested_names[which] = name
         bases.append(f"{self._names.imported('typing', 'Protocol')}[{entity}, {null}]")
         nested = NestedClass(name, bases, [])
         self.nested_classes.append(nested)

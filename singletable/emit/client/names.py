@@ -27,7 +27,7 @@ from typing_extensions import ReadOnly
 
 from singletable.codec.annotations import LISTS, PYDANTIC_MARKERS, SETS
 from singletable.compiler.names import is_name
-from singletable.emit.python import INDENT, WIDTH, bracketed, literal, underscored
+from singletable.emit.python import INDENT, WIDTH, bracketed, literal, underscored, union_text
 
 FIELD_TYPES = "singletable.typed.fields"
 # Strict mypy refuses a name that its module has only imported, unless the module exports it.
@@ -168,8 +168,7 @@ class TypeWriter:
         return self.present(*annotations, *[int] * any(map(_takes_decimal, annotations)))
 
     def _union(self, members: list[Any]) -> str:
-        texts = dict.fromkeys(map(self._one, members))
-        return " | ".join(sorted(texts, key=lambda text: text == "None"))
+        return union_text(map(self._one, members))
 
     def _any(self) -> str:
         return self._names.imported("typing", "Any")
@@ -214,4 +213,4 @@ class TypeWriter:
                 texts.append(literal(value) if type(value) in (str, bytes, int, bool) else None)
         if None in texts:  # such as a float, which pydantic allows here and type checkers do not
             return self.write(*map(type, values))
-        return f"{self._names.imported('typing', 'Literal')}[{', '.join(map(str, texts))}]"
+        return f"{self._names.imported('typing', 'Literal')}[{', '.join(sorted(map(str, texts)))}]"

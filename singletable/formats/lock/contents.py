@@ -27,6 +27,7 @@ from singletable.compiler.design import (
     UniqueDesign,
     When,
 )
+from singletable.compiler.names import type_identity
 from singletable.formats.lock.format import (
     Lock,
     LockedEntity,
@@ -277,13 +278,14 @@ class _Records:
         return LockedType(type=kind, of=tuple(parts))
 
     def _name(self, record: Shape) -> str:
-        if record.annotation not in self._names:
+        which = type_identity(record.annotation)
+        if which not in self._names:
             name = plain = _class_name(record.annotation)
             for number in range(2, len(self._names) + 2):
                 name = f"{plain}-{number}" if name in self._names.values() else name
-            self._names[record.annotation] = name
+            self._names[which] = name
             self.described[name] = self.describe(record)
-        return self._names[record.annotation]
+        return self._names[which]
 
 
 def _class_name(annotation: Any) -> str:

@@ -105,7 +105,7 @@ if TYPE_CHECKING:
     ): ...
 
     class _SettingsField(Field[Entity, Profile.Settings, Null], Protocol[Entity, Null]):
-        theme: OptionalField[Entity, Literal["light", "dark"]]
+        theme: OptionalField[Entity, Literal["dark", "light"]]
 
     class _OptionalSettingsField(
         _SettingsField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
@@ -368,7 +368,7 @@ class ProfileFields:
     age: OptionalNumberField[Profile, int] = field("age")
     height: OptionalNumberField[Profile, float] = field("height")
     balance: OptionalNumberField[Profile, Decimal | int] = field("balance")
-    score: OptionalNumberField[Profile, int | float] = field("score")
+    score: OptionalNumberField[Profile, float | int] = field("score")
     active: OptionalField[Profile, bool] = field("active")
     avatar: OptionalBytesField[Profile, bytes] = field("avatar")
     encoded: OptionalField[Profile, bytes, None] = field("encoded")
@@ -449,7 +449,7 @@ class ProfileChanges(TypedDict, total=False):
     age: int
     height: float
     balance: Decimal
-    score: int | float
+    score: float | int
     active: bool
     avatar: bytes
     encoded: bytes | None
@@ -502,7 +502,7 @@ class ProfilePatch(TypedDict, total=False):
     age: int
     height: float
     balance: Decimal
-    score: int | float
+    score: float | int
     active: bool
     avatar: bytes
     encoded: bytes | None
