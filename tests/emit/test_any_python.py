@@ -1,4 +1,4 @@
-"""Generated files do not depend on the Python that builds them. `make test-newest` runs these too."""
+"""Generated files are the same on every Python. `make test-newest` runs these on the newest."""
 
 import sys
 from typing import Generic, Literal, Optional, TypeVar
@@ -41,7 +41,7 @@ def client_of(monkeypatch):
 
 
 def test_a_union_has_one_order_since_typing_may_give_back_an_equal_one_from_its_cache(client_of):
-    fields = {"size": None | str | int, "colour": Literal["red", "blue"]}  # noqa: RUF036
+    fields = {"size": None | str | int, "colour": Literal["red", "blue"]}
     client = client_of(**fields)
     assert "    size: int | str | None\n" in client
     assert '    colour: Literal["blue", "red"]\n' in client
