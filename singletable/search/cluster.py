@@ -12,7 +12,7 @@ from singletable.transport.steps import Send, Steps
 
 Json = dict[str, Any]
 SEARCH_FAILED = "SearchFailed"
-NOT_FOUND, CONFLICT, BUSY = 404, 409, 429
+FORBIDDEN, NOT_FOUND, CONFLICT, BUSY = 403, 404, 409, 429
 BULK_BYTES = 5_000_000  # Amazon's smallest instances take 10 MB
 
 

@@ -13,7 +13,7 @@ from singletable.codec.privacy import public_part
 from singletable.codec.scalars import datetime_text
 from singletable.codec.shape import Shape
 from singletable.codec.slot import digest
-from singletable.codec.wire import Item, Unstorable, as_returned
+from singletable.codec.wire import Item, Path, Unstorable, as_returned
 from singletable.codec.wire_json import from_plain, plain_item
 from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest
@@ -45,6 +45,7 @@ MAPPINGS: dict[str, Json] = {
 
 class Field(NamedTuple):
     path: list[str]
+    member: Path  # of one value, with 0 for a position in a list
     shape: Shape  # of one value
     mapping: Json
 
@@ -57,12 +58,12 @@ class Documents:
         is_list = isinstance(names, Collection) and not isinstance(names, str)
         if not (is_list and all(isinstance(name, str) for name in names)):
             raise InvalidRequest(f'fields takes a list of names, such as ["title"], not {names!r}')
-        self._fields = {name: self._field(name) for name in names}
-        self.text_fields = [name for name, field in self._fields.items() if field.mapping is TEXT]
+        self.fields = {name: self._field(name) for name in names}
+        self.text_fields = [name for name, field in self.fields.items() if field.mapping is TEXT]
         if not self.text_fields:
             raise InvalidRequest(f"fields must name a text field of {items.label} to search")
         self._refuse_private_key()
-        self.mappings = OWN_FIELDS | {name: field.mapping for name, field in self._fields.items()}
+        self.mappings = OWN_FIELDS | {name: field.mapping for name, field in self.fields.items()}
         if analyzer is not None:
             self.mappings |= dict.fromkeys(self.text_fields, TEXT | {"analyzer": analyzer})
 
@@ -72,13 +73,17 @@ class Documents:
 
     def document(self, item: Item) -> Json:
         """Of an invalid item, the fields that are valid. Nothing is decrypted."""
-        outer = {field.path[0] for field in self._fields.values()}
-        stored = self._items.decoder.valid_values(item, outer)
         document: Json = {ID: self.id_of(item), KEY: self._key_text(item)}
-        for name, field in self._fields.items():
-            if values := [_plain(field, each) for each in _values_at(stored, field.path)]:
+        for name, held in self.values(item, self.fields).items():
+            if values := [indexed_value(self.fields[name], each) for each in held]:
                 document[name] = values[0] if len(values) == 1 else values
         return document
+
+    def values(self, item: Item, names: Collection[str]) -> dict[str, list[Any]]:
+        """What the item holds in each of these fields: no value, one, or a list's members."""
+        paths = {name: self.fields[name].path for name in names}
+        stored = self._items.decoder.valid_values(item, {path[0] for path in paths.values()})
+        return {name: [*values_at(stored, path)] for name, path in paths.items()}
 
     def key_in(self, hit: Json) -> Item | None:
         """The primary key of a hit's item. None for a placeholder."""
@@ -90,7 +95,7 @@ class Documents:
         return json.dumps(plain_item(key), separators=(",", ":"))
 
     def _field(self, name: str) -> Field:
-        shape, is_private = self._find(name)
+        shape, member, is_private = self._find(name)
         subject = f"{self._items.label}.{name}"
         if shape.kind == "record" and shape.fields:
             raise InvalidRequest(
@@ -108,10 +113,10 @@ class Documents:
                 f"{subject} cannot be indexed. A field must hold text, a number, a bool, a time, a "
                 "UUID or an enum, or a list or set of one of those"
             )
-        return Field(name.split("."), shape, mapping)
+        return Field(name.split("."), member, shape, mapping)
 
-    def _find(self, name: str) -> tuple[Shape, bool]:
-        """The shape of one value of a field, and whether it is private."""
+    def _find(self, name: str) -> tuple[Shape, Path, bool]:
+        """The shape and path of one value of a field, and whether it is private."""
         record = self._items.codec.record
         shape: Shape = record
         path: list[str | int] = []
@@ -126,13 +131,13 @@ class Documents:
             while (shape := shape.content).kind in ("list", "set") and shape.member:
                 path.append(0)
                 shape = shape.member
-        return shape, is_encrypted or public_part(record, tuple(path))[1]
+        return shape, tuple(path), is_encrypted or public_part(record, tuple(path))[1]
 
     def _refuse_private_key(self) -> None:
         """A document holds its item's key, by which a search reads the item."""
         for template in self._items.entity.primary.templates.values():
             for slot in template.slots:
-                if not (slot.hashed or slot.shards) and self._find(slot.field)[1]:
+                if not (slot.hashed or slot.shards) and self._find(slot.field)[-1]:
                     raise InvalidRequest(
                         f"{self._items.label} cannot be indexed: each document holds the primary "
                         f'key, and "{template}" spells out {slot.field}, which is kept out of '
@@ -140,15 +145,16 @@ class Documents:
                     )
 
 
-def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
+def values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
+    """Each single value at a path, through any lists and root models. None is no value."""
     if isinstance(value, RootModel):
-        yield from _values_at(value.root, path)
+        yield from values_at(value.root, path)
     elif isinstance(value, list | set | frozenset | deque) or type(value) is tuple:
         for member in value:
-            yield from _values_at(member, path)
+            yield from values_at(member, path)
     elif value is not None and path:
         inner = value.get(path[0]) if isinstance(value, Mapping) else getattr(value, path[0], None)
-        yield from _values_at(inner, path[1:])
+        yield from values_at(inner, path[1:])
     elif value is not None:
         yield value
 
@@ -166,7 +172,8 @@ def plain_times(value: Any) -> Any:
     return datetime_text(value) if isinstance(value, datetime) else value
 
 
-def _plain(field: Field, value: Any) -> Any:
+def indexed_value(field: Field, value: Any) -> Any:
+    """One value as a document holds it, or None if it cannot."""
     try:
         if isinstance(value, datetime | time | timedelta):
             return plain_times(value)

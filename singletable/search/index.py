@@ -38,7 +38,7 @@ class _Index(Generic[Model]):
         """Sends nothing. Raises InvalidRequest, for a private field among other things.
 
         db: a database or a generated client, from which items are read
-        fields: text to search, and other values to filter by; "address.city" is a nested one
+        fields: text to search, and values to scope or filter by; "address.city" is a nested one
         client: your opensearch-py or elasticsearch client
         index: the name of an index for this entity alone, which is created on first use
         analyzer: the cluster's, such as "english", for text fields that the index does not yet have
@@ -70,19 +70,23 @@ class SearchIndex(_Index[Model]):
         *,
         filter: Filter | None = None,
         on_invalid: InvalidHandler | None = None,
+        **scope: Any,
     ) -> Page[Model]:
         """The items that have every word of `text`, best first, as the table holds them now.
 
-        `cursor` is the page before's. `filter` is a query in the cluster's own language, or a list
-        of them. Raises InvalidCursor, and InvalidItem unless `on_invalid` takes the error.
+        `scope`, such as `tenant="acme"`, keeps to the items that hold those values now. `filter` is
+        a query in the cluster's own language, or a list of them, and tests only the index, which
+        may lag. `cursor` is the page before's.
+
+        Raises InvalidCursor, and InvalidItem unless `on_invalid` takes the error.
         """
-        return run(search(self._indexer, text, size, cursor, filter, on_invalid))
+        return run(search(self._indexer, text, size, cursor, filter, on_invalid, scope))
 
     def backfill(self, *, segments: int = 1, progress: Progress | None = None) -> Backfilled:
         """Indexes every item, and removes the documents of those that are gone.
 
         Writes may go on. It scans the table in `segments` parts, and tells `progress` the number
-        of items in each batch. After a failure, run it again.
+        of items in each batch. After a failure, run it again. The `jobs_read` policy allows it.
         """
         with as_job():
             return run(self._indexer.backfill(segments, progress))
@@ -99,9 +103,11 @@ class AsyncSearchIndex(_Index[Model]):
         *,
         filter: Filter | None = None,
         on_invalid: InvalidHandler | None = None,
+        **scope: Any,
     ) -> Page[Model]:
         """The items that have every word of `text`, best first; see `SearchIndex.search`."""
-        return await self._driver.run(search(self._indexer, text, size, cursor, filter, on_invalid))
+        steps = search(self._indexer, text, size, cursor, filter, on_invalid, scope)
+        return await self._driver.run(steps)
 
     async def backfill(self, *, segments: int = 1, progress: Progress | None = None) -> Backfilled:
         """Indexes every item, and removes what is gone; see `SearchIndex.backfill`."""

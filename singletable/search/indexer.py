@@ -19,7 +19,15 @@ from singletable import limits, runtime
 from singletable.codec.wire import Item, key_text
 from singletable.errors import InvalidItem, InvalidRequest, RequestFailed
 from singletable.runtime import Context, EntityItems
-from singletable.search.cluster import BUSY, CONFLICT, NOT_FOUND, Cluster, Json, status_of
+from singletable.search.cluster import (
+    BUSY,
+    CONFLICT,
+    FORBIDDEN,
+    NOT_FOUND,
+    Cluster,
+    Json,
+    status_of,
+)
 from singletable.search.documents import BACKFILL, ID, KEY, Documents
 from singletable.streams.moves import deployed_as, holders_of, require_own
 from singletable.streams.records import StreamRecord, may_concern
@@ -238,7 +246,15 @@ class Indexer:
         return replies | dict(zip(names, (yield from self.cluster.bulk(writes)), strict=True))
 
     def _refresh(self) -> Steps[None]:
-        yield from self.cluster.ask("indices.refresh")
+        """Asks that searches see the latest writes. OpenSearch Serverless has no such request.
+
+        Without it, the documents that were written last seem unmarked, and are looked at again.
+        """
+        try:
+            yield from self.cluster.ask("indices.refresh")
+        except RequestFailed as error:
+            if status_of(error) not in (NOT_FOUND, FORBIDDEN):
+                raise
 
     def _refusal(self, key: Item, reply: Json) -> RequestFailed:
         cause = ": ".join(filter(None, map(reply["error"].get, ("type", "reason"))))

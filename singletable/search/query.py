@@ -16,6 +16,7 @@ from singletable.runtime import InvalidHandler, Page
 from singletable.search.cluster import Json
 from singletable.search.documents import ID, KEY, plain_times
 from singletable.search.indexer import Indexer
+from singletable.search.scope import Scope
 from singletable.transport.steps import Steps
 
 Filter = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -33,6 +34,7 @@ def search(
     cursor: str | None,
     filter: Filter | None,
     on_invalid: InvalidHandler | None,
+    arguments: Mapping[str, Any],
 ) -> Steps[Page[Any]]:
     runtime.positive(size, "a page's size")
     handler = None if on_invalid is None else runtime.invalid_handler(on_invalid)
@@ -40,8 +42,10 @@ def search(
         raise InvalidRequest(f"a search takes text, not {type(text).__name__}")
     fields = indexer.documents.text_fields
     words = _words(text, most=max(1, MOST_TERMS // len(fields)))
-    query = {"bool": _matching(words, fields) | {"filter": _clauses(filter)}}
-    subject = digest(json.dumps([indexer.cluster.index, query], sort_keys=True))
+    scope = Scope(indexer.items, indexer.documents, arguments)
+    query = {"bool": _matching(words, fields) | {"filter": scope.clauses + _clauses(filter)}}
+    asked = [indexer.cluster.index, query, *scope.indexed.items()]
+    subject = digest(json.dumps(asked, sort_keys=True))
     after = None if cursor is None else _position_in(cursor, subject)
     models: list[Any] = []
     # One more than the page tells whether another follows.
@@ -59,7 +63,8 @@ def search(
         keyed = [(hit, key) for hit in hits if (key := indexer.documents.key_in(hit))]
         items = yield from indexer.read([key for _, key in keyed])
         for (hit, _), item in zip(keyed, items, strict=True):
-            if item is None:
+            # First, since an error or a next page would also tell of another tenant's item.
+            if item is None or not scope.holds(item):
                 continue
             if len(models) == size:
                 return Page(models, runtime.cursor_of([subject], last or []))
@@ -116,4 +121,4 @@ def _position_in(cursor: str, subject: str) -> list[Any]:
         score, name = runtime.fields_in(cursor, [subject])
         if isinstance(score, int | float) and isinstance(name, str):
             return [score, name]
-    raise InvalidCursor("the cursor is damaged, or is not from a search with this text and filter")
+    raise InvalidCursor("the cursor is damaged, or is not from a search with these arguments")

@@ -22,7 +22,7 @@ HEADERS = {"content-type": "application/json", "x-elastic-product": "Elasticsear
 
 
 class Imitation:
-    """One index. Its search wants every word, and does not rank."""
+    """One index. Its search wants every word, filters only by whole texts, and does not rank."""
 
     def __init__(self):
         self.mappings, self.documents, self.numbers = None, {}, count()
@@ -73,25 +73,54 @@ class Imitation:
             del self.documents[name]
         return {action: version | {"status": 200, "result": "updated" if source else "deleted"}}
 
+    def _searchable(self):
+        return self.documents
+
     def _search(self, body):
         query = body.get("query", {}).get("bool", {})
         wanted = query["should"][0]["multi_match"] if "should" in query else None
         unwanted = query.get("must_not", {}).get("term", {}).items()
+        terms = [each.get("term", {}) for each in query["filter"]] if wanted else []
+        texts = [(f, text) for term in terms for f, text in term.items() if f.endswith(".keyword")]
         hits = []
-        for name, document in sorted(self.documents.items()):
+        for name, document in sorted(self._searchable().items()):
             source, place = document["_source"], [1.0, name] if wanted else [name]
             if wanted:
                 words = re.findall(r"\w+", str([source.get(f, "") for f in wanted["fields"]]))
                 if not set(wanted["query"].split()) <= set(words):
                     continue
             is_wanted = all(source.get(field) != value for field, value in unwanted)
+            is_wanted &= all(text in _keywords(source, field) for field, text in texts)
             if is_wanted and place > body.get("search_after", []):
                 hits.append(document | {"sort": place})
         return hits[: body["size"]]
 
 
-def imitated_opensearch():
-    cluster = Imitation()
+def _keywords(source, field):
+    held = source.get(field.removesuffix(".keyword"), [])
+    texts = held if isinstance(held, list) else [held]
+    return [text for text in texts if len(text.encode("utf-16-le")) <= 2 * 256]
+
+
+class Serverless(Imitation):
+    """It has no refresh, and its searches see what there was at the last `catch_up`."""
+
+    def __init__(self, refusal=404):
+        super().__init__()
+        self.visible, self.refusal = {}, refusal
+
+    def catch_up(self):
+        self.visible = dict(self.documents)
+
+    def answer(self, method, target, body):
+        return (self.refusal, {}) if "_refresh" in target else super().answer(method, target, body)
+
+    def _searchable(self):
+        return self.visible
+
+
+def imitated_opensearch(cluster=None):
+    cluster = cluster or Imitation()
 
     class Connection(opensearchpy.Connection):
         def perform_request(self, method, url, params=None, body=None, *_, **__):

@@ -10,7 +10,12 @@ from opensearchpy import AsyncOpenSearch, OpenSearch
 from singletable import InvalidRequest, Key, RequestFailed, Table, attr
 from singletable.search import AsyncSearchIndex, SearchIndex
 from singletable.streams import Stream
-from tests.search.clusters import imitated_elasticsearch, opensearch_url
+from tests.search.clusters import (
+    Serverless,
+    imitated_elasticsearch,
+    imitated_opensearch,
+    opensearch_url,
+)
 from tests.search.notes import Colour, Draft, Kept, Note, notes
 
 KEY = {"tenant": "a", "name": "n"}
@@ -179,6 +184,17 @@ def test_a_refused_entry_fails_its_record_after_the_handlers_of_earlier_ones(dyn
     assert cluster.texts() == sorted(handled) == ["one", "three", "two"]
 
 
+@pytest.mark.parametrize("fault", [refusing("one", 400, times=100), lambda lines, send: 1 / 0])
+def test_an_item_with_several_records_fails_at_its_first(dynamodb, cluster, fault):
+    kept, handled = Kept(dynamodb, cluster, reports=True), []
+    kept.stream.on(Note)(handled.append)
+    kept.put("one", "two")
+    kept.db[Note].update(attr("stars").set(5), tenant="a", name="one")
+    records, cluster.on_bulk = kept.records(), fault
+    failed = {"itemIdentifier": records[0]["dynamodb"]["SequenceNumber"]}
+    assert (kept.handle(records), handled) == ({"batchItemFailures": [failed]}, [])
+
+
 def test_a_refused_entry_is_raised_by_default(kept, cluster):
     kept.put("one")
     cluster.on_bulk = refusing("one", 403)
@@ -287,6 +303,31 @@ def test_a_backfill_adds_and_removes_with_progress(kept, cluster):
     kept.db[Note].delete_many({"tenant": "a", "name": str(n)} for n in range(2, 230))
     assert kept.index.backfill(segments=3) == (2, 228)
     assert cluster.texts() == ["old", "old"]
+
+
+def test_a_backfill_scans_consistently_so_as_to_miss_no_write_before_the_stream(kept, dynamodb):
+    kept.put("one")
+    kept.index.backfill(segments=2)
+    scans = [each.parameters for each in dynamodb.requests if each.operation == "Scan"]
+    assert [scan.get("ConsistentRead") for scan in scans] == [True, True]
+
+
+def test_a_backfill_raises_if_its_refresh_breaks_down(dynamodb):
+    with pytest.raises(RequestFailed, match="indices.refresh failed"):
+        Kept(dynamodb, imitated_opensearch(Serverless(500))).index.backfill()
+
+
+@pytest.mark.parametrize("refusal", [403, 404])
+def test_a_backfill_needs_no_refresh(dynamodb, refusal):
+    serverless = Serverless(refusal)
+    kept = Kept(dynamodb, imitated_opensearch(serverless))
+    kept.put("stays", "goes")
+    kept.handle()
+    serverless.catch_up()
+    kept.db[Note].delete(tenant="a", name="goes")
+    kept.put("new")
+    assert kept.index.backfill() == (2, 1)
+    assert sorted(d["_source"]["text"] for d in serverless.documents.values()) == ["new", "stays"]
 
 
 def test_a_backfill_keeps_what_the_stream_indexed_behind_its_scan(kept, cluster):
