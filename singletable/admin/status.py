@@ -1,31 +1,32 @@
 """Where a table stands against the model, and the steps that remain."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from typing import Any, NamedTuple
 
 from singletable import Database
 from singletable.admin.diff import changes_since
-from singletable.admin.diff.changes import DesignChange, as_data
+from singletable.admin.diff.changes import DesignChange, as_data, gravest_first
 from singletable.admin.diff.deployment import (
     CLOUDFORMATION,
+    TERRAFORM,
     Deployment,
+    Tool,
     ToolName,
-    key_of,
     tool_named,
     work_on,
+    work_since,
 )
 from singletable.admin.diff.steps import INIT_SHARDS, Step, migration, rollout
-from singletable.admin.diff.table import OTHER_RESOURCE
+from singletable.admin.diff.table import OTHER_RESOURCE, key_change
+from singletable.admin.drift import Drift
 from singletable.admin.migrate import MigrationResult, migrate
 from singletable.admin.migrate.course import Course
 from singletable.admin.migrate.functions import Instruction, Transform
 from singletable.admin.record import Records
-from singletable.admin.tables import tables_of, unmapped_tables
-from singletable.compiler.definition import definition_of, differences
-from singletable.runtime import live_definition
+from singletable.compiler.definition import definition_of
+from singletable.formats.lock.format import Lock
 from singletable.transport.retries import as_job
-from singletable.transport.sync_driver import run
 
 
 class Status(NamedTuple):
@@ -79,15 +80,11 @@ def status(
     """
     tool = tool_named(deployed_with)
     context, course, functions = db.context, Course(db.context, lock), list(functions)
-    definitions = {target: run(live_definition(context, target)) for target in tables_of(context)}
-    found = {target: [*differences(context.design, each)] for target, each in definitions.items()}
-    texts = [f"{t.table_name}: {each.text}" for t, some in found.items() for each in some]
-    unmapped = unmapped_tables(context, [*found])
-    texts += (f"{name}: the shard map does not have this table" for name in unmapped)
-    usable = all(each.usable for some in found.values() for each in some)
+    drift = Drift(context, course.revisions)
+    usable = drift.is_usable
     plan = None
     if usable:
-        course.locate(Records(context, [*found]))
+        course.locate(Records(context, drift.targets))
     else:
         course.changes = changes_since(course.revisions, 1)
     transformed = [each.entity for each in functions if isinstance(each, Transform)]
@@ -108,41 +105,46 @@ def status(
         )
     has_work = impossible or not usable or bool(plan and (plan.changed or plan.failed))
 
-    # Some steps would undo what is done already, so they go by the tables themselves.
-    live = [*definitions.values()] if texts else []
-
     def remains(change: DesignChange) -> bool:
-        if change.code == "kms-key":
-            keys = {table.kms_key_arn for table in live}
-            # An environment with a key of its own does not follow the model's.
-            return not keys.isdisjoint({*map(key_of, course.revisions)} - {key_of(course.new)})
+        if change.code in ("kms-key", OTHER_RESOURCE.code):
+            return False  # `_seen_in_tables` gives these
         if change.kind in ("terraform", "replace") or change.code == "shard-table-removed":
-            return bool(texts)
+            return drift.needs_apply
         # Only a record tells that old code may still be writing what no item shows yet.
         waits = bool(course.recorded and (change.limits or change.kind == "ordered"))
         return waits or (has_work and change.kind != "safe")
 
-    changes = list(filter(remains, changes))
-    olds, work = course.revisions[course.start - 1 : -1], None
+    changes = gravest_first([*_seen_in_tables(drift, course.new, tool), *filter(remains, changes)])
+    olds = course.revisions[course.start - 1 : -1]
+    work = work_since(olds, course.new)
     if tool is CLOUDFORMATION:
-        work = work_on(live, wanted := definition_of(context.design))
-        is_other = any(bool(each.replicas) != bool(wanted.replicas) for each in live)
-        if is_other and all(change.code != OTHER_RESOURCE.code for change in changes):
-            changes.insert(0, OTHER_RESOURCE)
+        work = work_on(drift.tables, definition_of(context.design))
+    work = work._replace(keys=drift.wrong_keys)
     steps = rollout(changes, olds, course.new, tool, work)
     steps = [step for step in steps if step.action not in ("build", "finish")]
     actions = {step.action for step in steps}
-    if texts and not work and actions.isdisjoint({"apply", "remove"}):
+    if drift.needs_apply and tool is TERRAFORM and actions.isdisjoint({"apply", "remove"}):
         steps.insert(0, Step("apply", f"{tool.apply}."))
-    elif texts and work and actions.isdisjoint({"apply", "create"}):
+    elif drift.needs_apply and tool is CLOUDFORMATION and actions.isdisjoint({"apply", "create"}):
         deployment = Deployment(tool, olds, course.new, work)
         if work.added or work.rebuilt or work.has_other_drift or not work.removed:
             steps[:0] = (Step("apply", text) for text in deployment.updates(()))
         if "remove" not in actions:
             steps += (Step("remove", text) for text in deployment.removals((), updated=True))
-    if unmapped and actions.isdisjoint({"shards", "create"}):
+    if drift.unmapped and actions.isdisjoint({"shards", "create"}):
         steps.append(Step("shards", INIT_SHARDS))
     if has_work and "migrate" not in actions:
         step = migration(changes, final=True, functions=bool(functions))
         steps.append(step._replace(text=f"Wait until no older code runs. {step.text}"))
-    return Status(len(course.revisions), course.recorded, texts, changes, plan, steps)
+    applies = any(step.action in ("apply", "remove") for step in steps)
+    steps[:0] = drift.first_steps(tool, before_apply=applies)
+    return Status(len(course.revisions), course.recorded, [*drift.texts()], changes, plan, steps)
+
+
+def _seen_in_tables(drift: Drift, new: Lock, tool: Tool) -> Iterator[DesignChange]:
+    """The lock may have forgotten these changes, or still hold one that is done."""
+    replicated = {bool(table.replicas) for table in drift.tables}
+    if tool is CLOUDFORMATION and replicated != {"replicas" in new.settings}:
+        yield OTHER_RESOURCE
+    for key in drift.wrong_keys:
+        yield key_change(key, new, tool, replicated=any(replicated))

@@ -1,6 +1,7 @@
 """Makes a model's tables at a local endpoint, or brings their definitions up to it."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -43,21 +44,31 @@ def declared_tables(
     ]
 
 
+def is_aws(target: Target) -> bool:
+    """Whether the table is on AWS itself, and not at a local endpoint."""
+    return _host(target).endswith(_aws_domains())
+
+
 def refuse_aws(context: Context) -> None:
     """Raises InvalidRequest if any of the tables is on AWS itself."""
+    for target, _ in declared_tables(context, mapped=False):
+        if is_aws(target):
+            raise InvalidRequest(
+                f"{_host(target)} is AWS, where Terraform or CloudFormation owns the table. sync "
+                "is for a local endpoint: name one with --env or AWS_ENDPOINT_URL"
+            )
+
+
+def _host(target: Target) -> str:
+    return (urlsplit(target.transport.endpoint).hostname or "").rstrip(".")
+
+
+@cache
+def _aws_domains() -> tuple[str, ...]:
     from botocore.loaders import create_loader
 
     partitions = [each["outputs"] for each in create_loader().load_data("partitions")["partitions"]]
-    domains = tuple(
-        f".{p[name]}" for p in partitions for name in ("dnsSuffix", "dualStackDnsSuffix")
-    )
-    for target, _ in declared_tables(context, mapped=False):
-        host = (urlsplit(target.transport.endpoint).hostname or "").rstrip(".")
-        if host.endswith(domains):
-            raise InvalidRequest(
-                f"{host} is AWS, where Terraform or CloudFormation owns the table. sync is for a "
-                "local endpoint: name one with --env or AWS_ENDPOINT_URL"
-            )
+    return tuple(f".{p[name]}" for p in partitions for name in ("dnsSuffix", "dualStackDnsSuffix"))
 
 
 def sync(db: Database) -> Iterator[str]:

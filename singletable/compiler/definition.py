@@ -12,6 +12,7 @@ from singletable.schema.keys import Attribute, Provisioned
 from singletable.schema.table import StreamView
 
 Description = Mapping[str, Any]  # as DescribeTable gives it
+THE_TABLE, ENCRYPTION = "the table", "the encryption"
 
 
 class IndexDefinition(NamedTuple):
@@ -24,7 +25,6 @@ class IndexDefinition(NamedTuple):
     included: tuple[str, ...] = ()
     local: bool = False
     capacity: Provisioned | None = None  # a local index draws on the table's
-    status: str | None = None  # of a live one
 
     @property
     def key_schema(self) -> list[dict[str, str]]:
@@ -49,6 +49,23 @@ class IndexDefinition(NamedTuple):
         return parameters
 
 
+class State(NamedTuple):
+    """A part of a live table that is not ACTIVE."""
+
+    subject: str
+    status: str
+
+    @property
+    def will_pass(self) -> bool:
+        """Whether DynamoDB is at work on it. Any other state is a fault."""
+        return self.status in ("CREATING", "UPDATING", "DELETING", "ENABLING", "DISABLING")
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether it is no news: auto scaling alone makes a table or an index UPDATING."""
+        return self.status == "UPDATING" and self.subject != ENCRYPTION
+
+
 class TableDefinition(NamedTuple):
     """What a table is, whatever its name and its items."""
 
@@ -63,6 +80,7 @@ class TableDefinition(NamedTuple):
     kms_key_arn: str | None = None
     tags: Mapping[str, str] = {}
     region: str | None = None  # of a live one
+    states: Sequence[State] = ()  # of a live one
 
     @property
     def attributes(self) -> list[Attribute]:
@@ -73,6 +91,13 @@ class TableDefinition(NamedTuple):
     @property
     def billing_mode(self) -> str:
         return "PROVISIONED" if self.provisioned else "PAY_PER_REQUEST"
+
+    def when_done(self) -> "TableDefinition":
+        """A live one without its states, or the indexes and replicas that are being deleted."""
+        going = {state.subject for state in self.states if state.status == "DELETING"}
+        indexes = {n: i for n, i in self.indexes.items() if _the_index(n) not in going}
+        replicas = tuple(region for region in self.replicas if _the_replica(region) not in going)
+        return self._replace(indexes=indexes, replicas=replicas, states=())
 
     def parameters(self) -> dict[str, Any]:
         """CreateTable's, but for the name. TTL, recovery and replicas are separate calls."""
@@ -169,7 +194,6 @@ def read_definition(
             tuple(projection.get("NonKeyAttributes", ())),
             local,
             capacity if provisioned and all(capacity) and not local else None,
-            part.get("IndexStatus"),
         )
 
     ttl, stream = expiry.get("TimeToLiveDescription", {}), table.get("StreamSpecification", {})
@@ -187,7 +211,29 @@ def read_definition(
         tuple(r["RegionName"] for r in table.get("Replicas", ()) if r["RegionName"] != home),
         kms_key_arn=table.get("SSEDescription", {}).get("KMSMasterKeyArn"),
         region=home,
+        states=tuple(_states(table, home)),
     )
+
+
+def _states(table: Description, home: str | None) -> Iterator[State]:
+    statuses = {THE_TABLE: table.get("TableStatus")}
+    statuses[ENCRYPTION] = table.get("SSEDescription", {}).get("Status")
+    for index in table.get("GlobalSecondaryIndexes", ()):
+        statuses[_the_index(index["IndexName"])] = index.get("IndexStatus")
+    for replica in table.get("Replicas", ()):
+        if replica["RegionName"] != home:
+            statuses[_the_replica(replica["RegionName"])] = replica.get("ReplicaStatus")
+    for subject, status in statuses.items():
+        if status and status not in ("ACTIVE", "ENABLED", "DISABLED"):
+            yield State(subject, status)
+
+
+def _the_index(name: str) -> str:
+    return f"the index {name}"
+
+
+def _the_replica(region: str) -> str:
+    return f"the {region} replica"
 
 
 def differences(design: Design, live: TableDefinition) -> Iterator[Difference]:
@@ -207,14 +253,16 @@ def differences(design: Design, live: TableDefinition) -> Iterator[Difference]:
             yield Difference(f'an index still takes "{name}" as type {kind}', usable=False)
     for name in sorted({*live.indexes, *model.indexes}):
         indexes = (_index(each.indexes.get(name)) for each in (live, model))
-        yield from _compared(f"the index {name}", *indexes, harmless=name not in model.indexes)
+        yield from _compared(_the_index(name), *indexes, harmless=name not in model.indexes)
     yield from _compared("TTL", live.ttl_attribute, model.ttl_attribute, harmless=False)
     yield from _compared("the stream", live.stream, model.stream, harmless=model.stream is None)
     yield from _compared("billing", live.billing_mode, model.billing_mode, harmless=True)
     yield from _compared("the set of replicas", *map(", ".join, replicas), harmless=False)
-    for name, index in live.indexes.items():
-        if index.status in ("CREATING", "DELETING"):
-            yield Difference(f"the index {name} is still {index.status}", name not in model.indexes)
+    unused = {ENCRYPTION, *map(_the_index, live.indexes.keys() - model.indexes.keys())}
+    for state in live.states:
+        if not state.is_routine:
+            verb = "is still" if state.will_pass else "is"
+            yield Difference(f"{state.subject} {verb} {state.status}", state.subject in unused)
 
 
 def is_same_index(first: IndexDefinition | None, second: IndexDefinition | None) -> bool:

@@ -74,7 +74,7 @@ class _Template:
             self._add_shards(definition)
         else:
             # Under one logical id, a change of type would delete the table.
-            self._table_id = "GlobalTable" if definition.replicas else "Table"
+            self._table_id = table_resource(definition.replicas)
             self._add_table(self._table_id, _ref("TableName"), definition)
             self._output("TableName", "Give it to the client as table_name.", _ref(self._table_id))
             self._output_arns(self._table_id, "", "the table")
@@ -185,7 +185,7 @@ class _Template:
         unencrypted = {"SSEEnabled": False}
         properties["SSESpecification"] = self._if_given("KmsKeyArn", encrypted, unencrypted)
         self._resources[table] = {
-            "Type": f"AWS::DynamoDB::{'GlobalTable' if definition.replicas else 'Table'}",
+            "Type": f"AWS::DynamoDB::{table_resource(definition.replicas)}",
             "DeletionPolicy": "Retain",
             "UpdateReplacePolicy": "Retain",
             "Properties": properties,
@@ -345,6 +345,11 @@ def _is_empty(parameter: str) -> Part:
 
 def _table_arn(region: str) -> str:
     return f"arn:${{AWS::Partition}}:dynamodb:{region}:${{AWS::AccountId}}:table/"
+
+
+def table_resource(replicas: Collection[str]) -> str:
+    """The type of a table's resource, which is also its logical id if it is not sharded."""
+    return "GlobalTable" if replicas else "Table"
 
 
 def camel_case(name: str) -> str:

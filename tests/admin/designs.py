@@ -102,3 +102,15 @@ class Job:
     def is_finished(self, *functions):
         again = self.run(*functions)
         return (again.changed, again.failed, kinds(audit(self.db))) == (0, 0, [])
+
+
+def described(client, indexes=None, **parts):
+    """Makes the client's DescribeTable give these parts, and these statuses of indexes."""
+
+    def change(parsed, **_):
+        parsed["Table"].update(parts)
+        for index in parsed["Table"].get("GlobalSecondaryIndexes", ()):
+            index["IndexStatus"] = (indexes or {}).get(index["IndexName"], "ACTIVE")
+
+    client.meta.events.register("after-call.dynamodb.DescribeTable", change)
+    return client

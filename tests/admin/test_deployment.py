@@ -93,7 +93,7 @@ def test_status_never_leaves_out_an_index_that_the_table_has_by_now(dynamodb, tm
         ({"ttl_attribute": "ttl"}, {}, "terraform", 'FormerTtlAttribute="ttl"'),
         ({}, {"deletion_protection": False}, "terraform", "keep a parameter's last value"),
         ({}, {"name": "people"}, "replace", 'TableName="users"'),
-        ({"stream": "NEW_AND_OLD_IMAGES"}, {"replicas": ["eu-west-1"]}, "replace", "another type"),
+        ({"stream": "NEW_AND_OLD_IMAGES"}, {"replicas": ["eu-west-1"]}, "terraform", "another"),
         ({"replicas": ["eu-west-1"]}, {"replicas": ["eu-west-2"]}, "terraform", "one replica"),
     ],
 )
@@ -138,7 +138,8 @@ def test_a_change_of_key_warns_that_terraform_rebuilds_replicas(compare):
 
 
 @pytest.mark.parametrize(
-    ("live", "remains"), [(OLD_KEY, True), (NEW_KEY, False), (f"{NEW_KEY}-own", False)]
+    ("live", "remains"),
+    [(OLD_KEY, True), (NEW_KEY, False), (NEW_KEY.replace("123456789012", "210987654321"), False)],
 )
 def test_status_does_not_take_a_table_back_to_its_old_key(dynamodb, tmp_path, live, remains):
     old = users(table={"kms_key_arn": OLD_KEY})
@@ -154,14 +155,6 @@ def test_the_steps_turn_ttl_off_by_name_before_it_goes_or_is_renamed(compare):
     off, on = table_steps(compare({"ttl_attribute": "ttl"}, {"ttl_attribute": "exp"}, "terraform"))
     assert 'without TTL, with  former_ttl_attribute = "ttl"\nWait an hour' in off
     assert on == "Apply the Terraform module."
-
-
-def test_status_asks_for_a_second_stack_for_a_first_replica(dynamodb, tmp_path):
-    dynamodb.open(users().table)
-    new = users(table={"replicas": ["eu-west-1"]})
-    db, lock = Database(new.table, dynamodb.client), locked(tmp_path, users(), new)
-    first = status(db, lock, deployed_with="cloudformation").steps[0]
-    assert first.startswith("Create a second stack") and "its policies too" in first
 
 
 def sharded(tables, **settings):

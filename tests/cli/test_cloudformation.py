@@ -80,9 +80,14 @@ def test_build_gives_the_steps_for_a_new_key_since_diff_then_sees_no_change(cli,
     assert cli("build").err == ""
 
 
-@pytest.mark.parametrize("settings", [f'kms_key_arn="{KEY}", pk="PK"', 'replicas=["eu-west-1"]'])
-def test_those_steps_never_hide_that_the_table_would_be_replaced(cli, declare, settings):
+def test_build_gives_the_steps_for_a_first_replica(cli, declare):
     cli("build")
-    declare(settings)
+    declare('replicas=["eu-west-1"]')
+    assert "4. Import the table as GlobalTable" in cli("build").err
+
+
+def test_those_steps_never_hide_that_the_table_would_be_replaced(cli, declare):
+    cli("build")
+    declare(f'kms_key_arn="{KEY}", pk="PK"')
     err = cli("build").err
     assert "replaces the table" in err and "1. Create a second stack" in err

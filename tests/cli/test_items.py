@@ -186,6 +186,14 @@ def test_sync_refuses_aws_before_any_request(cli, url, dynamodb, options):
     assert (result.code, dynamodb.requests) == (1, []) and "is AWS" in result.err
 
 
+def test_status_wants_no_kms_key_of_a_local_table_since_sync_gives_it_none(cli, write, url):
+    key = 'kms_key_arn="arn:aws:kms:us-east-1:123456789012:key/one"'
+    write("notes.py", MODEL.replace("indexes=[])", f"indexes=[], {key})"))
+    cli("build")
+    cli("sync", "--env", "local")
+    assert "The table needs nothing." in cli("status", "--env", "local").out
+
+
 def test_sync_makes_shard_tables_and_their_map(cli, write, url):
     sharding = 'sharding=Sharding(ByHash("user"), ["notes-a", "notes-b"]))'
     write(

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from singletable.admin.diff.changes import KINDS, DesignChange
+from singletable.admin.diff.changes import DesignChange, gravest_first
 from singletable.admin.diff.deployment import TERRAFORM, Tool, ToolName, tool_named
 from singletable.admin.diff.entities import entity_changes, transformations
 from singletable.admin.diff.matching import former_names
@@ -76,7 +76,7 @@ def changes_since(
             )
             changes.append(_dated(change, timeline, at + 1))
         changes += transformations(old, new, known, transformed)
-    return sorted(dict.fromkeys(changes), key=lambda change: -KINDS.index(change.kind))
+    return gravest_first(changes)
 
 
 def _unless_unrelated(change: DesignChange, timeline: Timeline, since: int) -> DesignChange:

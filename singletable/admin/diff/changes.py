@@ -136,6 +136,11 @@ class DesignChange(NamedTuple):
         return {**as_data(self), "routine": self.is_routine}
 
 
+def gravest_first(changes: Sequence[DesignChange]) -> list[DesignChange]:
+    """Each once."""
+    return sorted(dict.fromkeys(changes), key=lambda change: -KINDS.index(change.kind))
+
+
 def as_data(value: Any) -> Any:
     """A named tuple as JSON's objects and arrays."""
     if hasattr(value, "_asdict"):

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
+from singletable.admin.diff.conversion import conversion
 from singletable.compiler.definition import TableDefinition, is_same_index
 from singletable.compiler.findings import listed
 from singletable.emit.cloudformation import camel_case
@@ -41,13 +42,16 @@ def tool_named(name: ToolName) -> Tool:
     return TERRAFORM if name == "terraform" else CLOUDFORMATION
 
 
-class IndexWork(NamedTuple):
-    """The indexes that a table lacks, has in another form, and has beyond the model's."""
+class TableWork(NamedTuple):
+    """What a table has now, where that decides the steps that bring it up to the model."""
 
-    added: list[str]
-    rebuilt: list[str]
-    removed: list[str]
+    added: list[str]  # the indexes that it lacks
+    rebuilt: list[str]  # those that it has in another form
+    removed: list[str]  # those that it has beyond the model's
     has_other_drift: bool = False  # of a kind that UpdateTable mends
+    replicas: Sequence[str] = ()
+    can_replicate: bool = False  # it has the stream and the billing that replicas need
+    keys: Sequence[str | None] = ()  # KMS keys that it must leave
 
 
 def index_layout(lock: Lock, index: LockedIndex) -> object:
@@ -55,7 +59,7 @@ def index_layout(lock: Lock, index: LockedIndex) -> object:
     return lock.index_key_types(index), index.projection, index.included, index.local
 
 
-def work_since(olds: Sequence[Lock], new: Lock) -> IndexWork:
+def work_since(olds: Sequence[Lock], new: Lock) -> TableWork:
     """For a table at any of `olds`."""
     rebuilt = (
         name
@@ -63,10 +67,15 @@ def work_since(olds: Sequence[Lock], new: Lock) -> IndexWork:
         for name in old.indexes.keys() & new.indexes.keys()
         if index_layout(old, old.indexes[name]) != index_layout(new, new.indexes[name])
     )
-    return _work([old.indexes for old in olds], new.indexes, rebuilt)
+    settings = [old.settings for old in olds]
+    replicas = (cast(list[str], each.get("replicas", [])) for each in settings)
+    return _work([old.indexes for old in olds], new.indexes, rebuilt)._replace(
+        replicas=sorted(set().union(*replicas)),
+        can_replicate=all(_can_replicate(s.get("stream"), "capacity" in s) for s in settings),
+    )
 
 
-def work_on(tables: Sequence[TableDefinition], model: TableDefinition) -> IndexWork:
+def work_on(tables: Sequence[TableDefinition], model: TableDefinition) -> TableWork:
     """For live tables."""
     rebuilt = (
         name
@@ -78,29 +87,43 @@ def work_on(tables: Sequence[TableDefinition], model: TableDefinition) -> IndexW
     settings = {
         (each.stream, each.provisioned, *sorted(each.replicas)) for each in (*tables, model)
     }
-    return work._replace(has_other_drift=len(settings) > 1)
+    return work._replace(
+        has_other_drift=len(settings) > 1,
+        replicas=sorted({region for table in tables for region in table.replicas}),
+        can_replicate=all(_can_replicate(table.stream, table.provisioned) for table in tables),
+    )
+
+
+def _can_replicate(stream: object, provisioned: bool) -> bool:
+    return stream == "NEW_AND_OLD_IMAGES" and not provisioned
 
 
 def _work(
     tables: Sequence[Collection[str]], wanted: Collection[str], rebuilt: Iterable[str]
-) -> IndexWork:
+) -> TableWork:
     changed = set(rebuilt)
     lacking = {name for names in tables for name in wanted if name not in names}
     extra = {name for names in tables for name in names if name not in wanted}
-    return IndexWork(sorted(lacking - changed), sorted(changed), sorted(extra))
+    return TableWork(sorted(lacking - changed), sorted(changed), sorted(extra))
 
 
 class Deployment:
     """The texts of the steps that change the table. `olds` are the designs whose code may run."""
 
     def __init__(
-        self, tool: Tool, olds: Sequence[Lock], new: Lock, work: IndexWork | None = None
+        self, tool: Tool, olds: Sequence[Lock], new: Lock, work: TableWork | None = None
     ) -> None:
         self.tool, self._olds, self._new = tool, olds, new
         self._work = work or work_since(olds, new)
         # The policies allow Query only where a pattern reads.
         read = [{p.index or "the table" for p in lock.patterns.values()} for lock in (new, *olds)]
         self._unread = sorted(set().union(*read) - read[0])
+
+    def conversion(self) -> list[str]:
+        """Before any other update of a stack whose table becomes another type of resource."""
+        wanted = cast(list[str], self._new.settings.get("replicas", []))
+        present = [] if wanted else self._work.replicas
+        return conversion(present, wanted, can_replicate=self._work.can_replicate)
 
     def updates(self, codes: Collection[str]) -> list[str]:
         """Before the deploy: all but what the old code still needs. `codes` are the changes'."""
@@ -134,7 +157,7 @@ class Deployment:
     def _one_index_at_a_time(
         self, update: str, codes: Collection[str], *, is_edited: bool
     ) -> Iterator[str]:
-        added, rebuilt, _, has_other_drift = self._work
+        added, rebuilt = self._work.added, self._work.rebuilt
         # One of the old model's that the table lacks was dropped by an earlier run of these steps.
         olds = [old.indexes for old in self._olds] or [{}]
         gone = [name for name in added if all(name in indexes for indexes in olds)]
@@ -144,7 +167,7 @@ class Deployment:
             yield text + _built_without(gone, is_edited=True)
         pending = [*rebuilt, *added]
         # DynamoDB changes no other setting together with an index.
-        if has_other_drift or {"setting", "index-capacity", "kms-key"}.intersection(codes):
+        if self._work.has_other_drift or {"setting", "index-capacity", "kms-key"} & {*codes}:
             yield f"{update}.{_built_without(pending, is_edited)}"
         for at, name in enumerate(pending, 1):
             text = f"{update}, and wait until {name} is ACTIVE."
@@ -170,8 +193,8 @@ class Deployment:
 
     def allow_both_keys(self) -> str:
         """A policy follows its table in an apply, so it must have the new key one apply earlier."""
-        keys = dict.fromkeys(filter(None, map(key_of, (*self._olds, self._new))))
-        setting = self.tool.setting("other_kms_key_arns", list(keys))
+        keys = (*self._work.keys, *map(key_of, (*self._olds, self._new)))
+        setting = self.tool.setting("other_kms_key_arns", [*dict.fromkeys(filter(None, keys))])
         lines = [f"{self.tool.apply}, {PRESENT_MODEL}, with  {setting}"]
         if self._new.settings.get("replicas"):
             lines.append("Add each replica's old and new key to that list.")

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from singletable.admin.diff.changes import DesignChange, Halt, Limit
-from singletable.admin.diff.deployment import TERRAFORM, Deployment, IndexWork, Tool
+from singletable.admin.diff.deployment import TERRAFORM, Deployment, TableWork, Tool
 from singletable.compiler.findings import listed
 from singletable.formats.lock.format import Lock
 
 StepAction = Literal[
     "drain", "build", "apply", "shards", "pause", "deploy", "migrate", "resume", "remove",
-    "create", "copy", "finish",
+    "create", "copy", "finish", "wait", "repair",
 ]  # fmt: skip
 
 
@@ -43,7 +43,7 @@ def rollout(
     olds: Sequence[Lock],
     new: Lock,
     tool: Tool = TERRAFORM,
-    work: IndexWork | None = None,
+    work: TableWork | None = None,
 ) -> list[Step]:
     """`olds` are the designs whose code may be running. `work` is a live table's, if known."""
     if not changes:
@@ -70,6 +70,8 @@ def _in_place(changes: Sequence[DesignChange], new: Lock, deployment: Deployment
     if "shard-table-removed" in codes:
         yield Step("drain", "With the old model, move every shard off the tables that are removed.")
     yield BUILD
+    if "resource-type" in codes:
+        yield from (Step("apply", text) for text in deployment.conversion())
     if "kms-key" in codes:
         yield Step("apply", deployment.allow_both_keys())
     work = [Step("apply", text) for text in deployment.updates(codes)] * applies

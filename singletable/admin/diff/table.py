@@ -24,10 +24,12 @@ REPLACED = {
 # Those that the template has as parameters, whose defaults reach only a new stack.
 PARAMETERS = ("capacity", "deletion_protection", "point_in_time_recovery")
 OTHER_RESOURCE = DesignChange(
-    "replace",
+    "terraform",
     "resource-type",
     "the table gains its first replica, or loses its last",
-    "With replicas a table is another type of resource, which a stack cannot convert.",
+    "With replicas a table is another type of resource, which a stack cannot convert.\n"
+    "Take these steps to their end: `status` sees the replicas, but not what the stack holds.",
+    by_hand=True,
 )
 KEPT_PARAMETER = "A stack may keep a parameter's last value, so give the new one in the update."
 
@@ -204,27 +206,31 @@ def _of_settings(old: Lock, new: Lock, tool: Tool) -> Iterator[DesignChange]:
             advice = "The stream ends, and any new one has another ARN. Drain its readers first."
         elif name == "replicas" and before:
             advice = "A replica that is no longer listed is deleted. Move its traffic first."
-        shown = ["off" if value is None else json.dumps(value) for value in (before, after)]
-        summary = f"{name} was {shown[0]}, and is now {shown[1]}"
-        change = DesignChange("terraform", "setting", summary, advice)
+        change = DesignChange("terraform", "setting", _summary(name, before, after), advice)
         if name == "kms_key_arn":
-            advice = _key_advice(old, new, tool)
-            change = change._replace(code="kms-key", advice=advice, by_hand=True)
+            change = key_change(key_of(old), new, tool, replicated="replicas" in old.settings)
         elif name == "replicas" and tool is CLOUDFORMATION:
             change = _of_replicas_in_stack(change, before, after)
         yield change
 
 
-def _key_advice(old: Lock, new: Lock, tool: Tool) -> str:
+def _summary(setting: str, before: object, after: object) -> str:
+    shown = ["off" if value is None else json.dumps(value) for value in (before, after)]
+    return f"{setting} was {shown[0]}, and is now {shown[1]}"
+
+
+def key_change(old: str | None, new: Lock, tool: Tool, *, replicated: bool) -> DesignChange:
+    """From the KMS key `old` to the model's. `replicated` if the table has replicas already."""
     lines = ["Done in one step, this locks the application out until its policies follow."]
-    if old.settings.get("replicas") and new.settings.get("replicas") and tool is TERRAFORM:
+    if replicated and new.settings.get("replicas") and tool is TERRAFORM:
         lines.append(
             "Terraform deletes and rebuilds each replica whose key changes. Its region has no "
             "table meanwhile, and deletion protection makes the apply fail."
         )
-    if key_of(old):
+    if old:
         lines.append("Keep the old key enabled: the backups that were made under it need it.")
-    return "\n".join(lines)
+    summary = _summary("kms_key_arn", old, key_of(new))
+    return DesignChange("terraform", "kms-key", summary, "\n".join(lines), by_hand=True)
 
 
 def _of_replicas_in_stack(change: DesignChange, before: Any, after: Any) -> DesignChange:
