@@ -1,7 +1,8 @@
-"""Everything that singletable raises."""
+"""Everything that singletable raises, and how to know what it must not catch."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any, Literal, NamedTuple, Self
 
 
@@ -145,18 +146,41 @@ class UniqueViolation(ItemError):
 
 
 class OutcomeUnknown(SingleTableError):
-    """A write's reply was lost: it is applied once or not at all."""
+    """A write's reply was lost: it is applied once or not at all.
+
+    `request_id` is AWS's id of the last try, if an error came back with one.
+    """
+
+    request_id: str | None = None
 
     @classmethod
     def after(cls, cause: object) -> Self:
         """The error for a write whose try met this."""
-        return cls(
+        error = cls(
             f"{cause}, so the write was applied once or not at all; read the item to learn which"
         )
+        error.request_id = getattr(cause, "request_id", None)
+        return error
+
+
+class ThrottlingReason(NamedTuple):
+    """Why DynamoDB throttled a request, in its own words."""
+
+    reason: str  # such as "IndexWriteKeyRangeThroughputExceeded"
+    resource: str  # the ARN of the table or index
+
+    def __str__(self) -> str:
+        return f"{self.reason} on {self.resource}"
 
 
 class RequestFailed(SingleTableError):
-    """DynamoDB or a search cluster refused a request, or was not reached. `code` says why."""
+    """DynamoDB or a search cluster refused a request, or was not reached. `code` says why.
+
+    `request_id` is AWS's id of the last try, and `throttling_reasons` are those of any try.
+    """
+
+    request_id: str | None = None
+    throttling_reasons: tuple[ThrottlingReason, ...] = ()
 
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
@@ -171,6 +195,7 @@ class Refusal(RequestFailed):
     """
 
     after_doubt = False  # an earlier try of the request may have been applied
+    retry_after = 0.0  # the seconds for which the reply asks its sender to wait
 
     def __init__(
         self,
@@ -227,11 +252,11 @@ class TransactionFailed(SingleTableError):
 
 
 class BatchIncomplete(SingleTableError):
-    """A batch stopped after taking `consumed` entries. All of those are done but `failures`."""
+    """A batch took `consumed` entries, and all of those are done but `failures`."""
 
     def __init__(self, failures: Sequence[Failure], consumed: int) -> None:
         heading = (
-            f"the batch stopped after {consumed} entries; {len(failures)} of them are not done, "
+            f"the batch took {consumed} entries; {len(failures)} of them are not known to be done, "
             "and no later entry was tried:"
         )
         super().__init__("\n  ".join([heading, *map(str, failures[:10])]))
@@ -323,3 +348,44 @@ class TrafficError(SingleTableError):
 
 class CommandFailed(SingleTableError):
     """A command cannot go on. It prints this, and exits 1."""
+
+
+def is_from_signal(error: BaseException) -> bool:
+    """Whether a signal handler raised it, as a deadline does. Such an error ends the whole call.
+
+    A handler can raise any class at any line, so only the traceback tells.
+    """
+    traceback = error.__traceback__
+    # The first frame is the one that caught it, and a handler may catch errors of its own.
+    while traceback := traceback and traceback.tb_next:
+        if _is_signal_handlers(traceback.tb_frame):
+            return True
+    return False
+
+
+def _is_signal_handlers(frame: FrameType) -> bool:
+    import signal
+
+    # A handler is passed the frame that it interrupts. That shows even after it was replaced.
+    values = list(frame.f_locals.values())
+    values += [each for value in values if type(value) is tuple for each in value]  # *args
+    if frame.f_back is not None and any(value is frame.f_back for value in values):
+        return True
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers)
+
+
+def raise_if_from_signal(error: BaseException, earlier: BaseException | None = None) -> None:
+    """Raises what a signal handler raised, if `error` is that or a library's wrapping of it.
+
+    `earlier` is `sys.exception()` from before the work that failed: the caller has met that one.
+    """
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link is not earlier and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    # From the inside, since urllib3 gives its own error the traceback of the one that it wraps.
+    for link in reversed(chain):
+        if is_from_signal(link):
+            raise link
