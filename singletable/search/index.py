@@ -119,4 +119,5 @@ class AsyncSearchIndex(_Index[Model]):
         # Here, so that a program without async code does not pay for importing asyncio.
         from singletable.transport.async_driver import AsyncDriver
 
-        return AsyncDriver(self._indexer.context.concurrency)
+        driver = AsyncDriver(self._indexer.context.concurrency)
+        return driver.aside_if(self._indexer.items.entity.is_encrypted)

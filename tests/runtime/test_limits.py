@@ -7,7 +7,7 @@ from operator import and_
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, create_model, model_validator
+from pydantic import BaseModel, PositiveInt, create_model, model_validator
 
 from singletable import (
     ByHash,
@@ -169,8 +169,8 @@ def test_a_compressed_value_of_millions_of_members_is_refused_unparsed(dynamodb)
 
 
 def test_countless_invalid_members_give_one_error(dynamodb):
-    design = users(rows=Annotated[list[int], Stored(form=Compressed())])
-    repository, rows = dynamodb.open(design.table)[design.User], b"[" + b"{}," * 10_000 + b"{}]"
+    design = users(rows=Annotated[list[PositiveInt], Stored(form=Compressed())])
+    repository, rows = dynamodb.open(design.table)[design.User], b"[" + b"0," * 10_000 + b"0]"
     put(dynamodb, pk="USER#a", sk="USER", id="a", rows={"B": gzip.compress(rows)})
     with pytest.raises(InvalidStoredItem, match="over 10,000 of its values are invalid") as raised:
         repository.get(id="a")
