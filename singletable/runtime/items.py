@@ -33,7 +33,7 @@ from singletable.codec.wire import (
     path_text,
     value_size,
 )
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Design, EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem, ItemError, SingleTableError
 from singletable.runtime.expiry import is_expired
@@ -234,6 +234,15 @@ def _is_only_cut(field: RecordField, stored: Item, item: Item) -> bool:
     return bool(old and new and field.shape.holds_forms and field.shape.declared(old) == new)
 
 
+def _is_steady(
+    key: KeyDesign, asked: set[str], before: Mapping[str, Any], after: Mapping[str, Any]
+) -> bool:
+    """Whether the fields that were `asked` to change keep the parts that the key is made from."""
+    names = [name for name in (*key.fields, *key.when) if name.partition(".")[0] in asked]
+    before, after = (dict.fromkeys(asked) | dict(each) for each in (before, after))
+    return all(are_equal(value_in(before, name), value_in(after, name)) for name in names)
+
+
 class EntityItems:
     def __init__(
         self,
@@ -358,7 +367,7 @@ class EntityItems:
         rewritten = {
             name
             for key in self.keys.affected_by(changed)
-            if not (is_left_out(key, stored, before) and key.inputs.isdisjoint(asked))
+            if not (is_left_out(key, stored, before) and _is_steady(key, asked, before, after))
             for name in key.templates
         }
         kept = {fields[name].attribute for name in steady} | (self.keys.derived.keys() - rewritten)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import pytest
+from pydantic import BaseModel
 
 from singletable import InvalidStoredItem, Key, Stored, attr
 from singletable.admin.audit import audit
@@ -108,3 +109,17 @@ def test_an_item_of_an_unknown_type_breaks_no_scan_and_is_not_taken_for_absent(d
     assert [post.id for post in repository.scan()] == ["a"]
     with pytest.raises(InvalidStoredItem, match="unknown type"):
         repository.get(id="b")
+
+
+def test_a_change_of_another_member_of_a_nested_value_adds_no_keys(dynamodb):
+    class Address(BaseModel):
+        city: str = "Cairns"
+        floor: int = 0
+
+    design = posts(Key("CITY#{address.city}", "{id}", index="gsi1"), address=(Address, Address()))
+    repository = hidden(dynamodb, design)[design.User]
+    repository.update(attr("address").set(Address(floor=1)), id="a")
+    repository.save(design.User(id="a", address=Address(floor=2)))
+    assert not is_in_feed(dynamodb)
+    repository.save(design.User(id="a", address=Address(city="Perth")))
+    assert is_in_feed(dynamodb)

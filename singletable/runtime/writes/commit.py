@@ -207,13 +207,18 @@ class _Commit:
 
     def _diagnose(self, target: Target, attempt: Attempt, answer: Answer) -> Steps[bool]:
         """Notes each write's error, or what it must know for another attempt. False if neither."""
+        outdated = set[int]()
         for at, item in answer.unmet.items():
             position, action = attempt.actions[at]
+            if position in outdated:
+                # Its guards follow from an item that has changed, and may be right next time.
+                continue
             if error := action.diagnose(item):
                 attempt.errors.setdefault(position, error)
             elif not any(action.key == key for _, key in self.writes[position].places):
                 self.not_ours.add(guards.guard_text(self.context.design, action.key))
             else:
+                outdated.add(position)
                 write = self.writes[position]
                 self.stored[position] = write.learn(action.key, item, self.stored[position])
         explained = bool(answer.unmet)

@@ -11,10 +11,12 @@ from singletable import (
     OutcomeUnknown,
     OutOfBounds,
     Table,
+    Unique,
     UniqueViolation,
     VersionConflict,
     attr,
 )
+from tests.admin.designs import users
 from tests.runtime.tracker import (
     NOW,
     TASK,
@@ -209,3 +211,11 @@ def test_an_upsert_refuses_a_validator_that_would_change_the_key(dynamodb):
     with pytest.raises(InvalidItem, match="another primary key"):
         dynamodb.open(table)[Tag].upsert(attr("uses").add(1), name="Blue")
     assert dynamodb.items("tags") == []
+
+
+def test_an_upsert_that_loses_the_race_to_create_its_item_keeps_its_unowned_guard(dynamodb, before):
+    rule = Unique("{email}", key=Key("E#{email}", "E"), attributes={"is": "unique"})
+    design = users(entity={"unique": {"email": rule}}, email=(str | None, None))
+    repository, theirs = dynamodb.open(design.table)[design.User], design.User(id="a", email="e")
+    before("TransactWriteItems", lambda: repository.create(theirs))
+    assert repository.upsert(attr("email").set("e"), id="a") == theirs
