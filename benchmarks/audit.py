@@ -16,6 +16,8 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
+from singletable.runtime.writes.guards import guards_of
+
 from benchmarks.measure import cpu_seconds, machine
 from benchmarks.replay import ROOT, ReplayServer
 from models.daintree import Customer, Order, OrderLine, table
@@ -26,7 +28,6 @@ from singletable.compiler.compile import compile_table
 from singletable.compiler.definition import definition_of
 from singletable.runtime.items import EntityItems
 from singletable.runtime.keys import primary_key
-from singletable.runtime.writes.guards import guards_of
 
 SIZES = (10_000, 30_000, 100_000)
 SEGMENTS = 4

@@ -1,4 +1,6 @@
-"""DynamoDB's own limits, and the version of its API that they hold for."""
+"""DynamoDB's own limits, how it counts capacity, and the version of its API that they hold for."""
+
+from math import ceil
 
 API = "DynamoDB_20120810"
 
@@ -38,3 +40,22 @@ BATCH_GET_KEYS = 100
 BATCH_WRITE_ITEMS = 25
 TRANSACTION_ACTIONS = 100
 TRANSACTION_BYTES = 4 * 1024 * 1024
+
+READ_UNIT_BYTES = 4096
+WRITE_UNIT_BYTES = 1024
+PAGE_BYTES = 1024 * 1024
+
+
+def read_units(size: float, *, consistent: bool) -> float:
+    """The cost of reading so many bytes. A read that finds nothing pays too."""
+    return max(1, ceil(size / READ_UNIT_BYTES)) * (1 if consistent else 0.5)
+
+
+def write_units(size: float) -> int:
+    """The cost of writing an item of so many bytes, outside a transaction."""
+    return max(1, ceil(size / WRITE_UNIT_BYTES))
+
+
+def entry_writes(*, was_in: bool, is_in: bool, rekeyed: bool, rewritten: bool) -> int:
+    """In an index: one to add, remove or rewrite an item's entry, and two if its key changes."""
+    return was_in + is_in if rekeyed or not (was_in and is_in) else int(rewritten)

@@ -1,27 +1,10 @@
-"""DynamoDB's rounding rules, and what one call consumes."""
+"""What one call consumes, in which indexes."""
 
 from math import ceil
 from typing import NamedTuple
 
 from singletable.compiler.design import Design, EntityDesign, IndexDesign
-
-READ_UNIT_BYTES = 4096
-WRITE_UNIT_BYTES = 1024
-PAGE_BYTES = 1024 * 1024
-
-
-def read_units(size: float, *, consistent: bool) -> float:
-    """A read that finds nothing pays too."""
-    return max(1, ceil(size / READ_UNIT_BYTES)) * (1 if consistent else 0.5)
-
-
-def write_units(size: float) -> int:
-    return max(1, ceil(size / WRITE_UNIT_BYTES))
-
-
-def entry_writes(*, was_in: bool, is_in: bool, rekeyed: bool, rewritten: bool) -> int:
-    """In an index: one to add, remove or rewrite an item's entry, and two if its key changes."""
-    return was_in + is_in if rekeyed or not (was_in and is_in) else int(rewritten)
+from singletable.limits import PAGE_BYTES, read_units
 
 
 def table_count(design: Design) -> int:

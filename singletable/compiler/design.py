@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from singletable import limits
 from singletable.codec.model import ModelCodec
 from singletable.codec.privacy import private_fields
-from singletable.codec.records import RecordField
+from singletable.codec.records import RecordField, value_in
 from singletable.codec.slot import Slot
-from singletable.codec.template import Template
+from singletable.codec.template import Template, all_fit
 from singletable.codec.untyped import UNTYPED
-from singletable.codec.wire import Item, Wire, item_size
+from singletable.codec.wire import Item, Wire, comparable, item_size
 from singletable.schema.arguments import Location
 from singletable.schema.keys import Attribute, Provisioned
 from singletable.schema.table import Settings
@@ -21,8 +23,28 @@ if TYPE_CHECKING:
     from singletable.compiler.sharding.design import ShardingDesign
 
 
-OWNER = "$owner"  # in a guard: the primary key of the item that holds its value
+OWNER = "$owner"  # in a derived item: the primary key of the item that it follows from
+GUARD_PREFIX = "$UNIQUE#"
+# Each key of the item that records a table's revision. Earlier releases take it for a guard.
+RECORD_TEXT = f"{GUARD_PREFIX}$revision"
 When = Mapping[str, tuple[Any, ...]]  # the values that each field may have
+Identity = tuple[Any, ...]  # of an item: its primary key, hashable
+
+
+def meets(when: When, values: Mapping[str, Any]) -> bool:
+    """False if one of the values that are given is not among those wanted."""
+    return all(values[name] in wanted for name, wanted in when.items() if name in values)
+
+
+def guard_prefix(name: str) -> str:
+    """What every key of one rule's guards starts with."""
+    return f"{GUARD_PREFIX}{name}#"
+
+
+def guard_parts(text: str) -> tuple[str, str]:
+    """The rule's name and the value's digest, in a guard's key."""
+    name, _, digested = text.removeprefix(GUARD_PREFIX).partition("#")
+    return name, digested
 
 
 class IndexDesign(NamedTuple):
@@ -87,6 +109,23 @@ class KeyDesign(NamedTuple):
         made_from = (name for each in self.partition + self.sort for name in each.inputs)
         return frozenset((*made_from, *self.when, *(n.partition(".")[0] for n in self.optional)))
 
+    def includes(self, values: Mapping[str, Any]) -> bool | None:
+        """Whether an item belongs in the key's index; None if the values do not tell."""
+        for name in self.optional:
+            is_known = name in values or name.partition(".")[0] in values
+            if is_known and value_in(values, name) is None:
+                return False
+        if not meets(self.when, values):
+            return False
+        return True if self.inputs <= values.keys() else None
+
+    def is_missing_from(self, stored: Item, values: Mapping[str, Any]) -> bool:
+        """Whether an item belongs in the key's index, and is not in it.
+
+        On a shared table, that may be how another program hides it.
+        """
+        return bool(self.includes(values)) and not self.index_design.holds(stored)
+
     def leaves_out(self, by: Collection[str]) -> bool:
         """Whether an item that has a value for each of these fields may not be in the index."""
         return bool(self.when) or not set(self.optional) <= set(by)
@@ -137,7 +176,13 @@ class UniqueDesign(NamedTuple):
         return frozenset(names)
 
 
+# Each has a class of its own in runtime/derived.
+DerivedDesign = UniqueDesign
+
+
 class EntityDesign(NamedTuple):
+    """One model, with its keys and the roles of its fields."""
+
     model: type[BaseModel]
     name: str  # what the type attribute holds
     codec: ModelCodec
@@ -150,6 +195,11 @@ class EntityDesign(NamedTuple):
     most_first_version: int | None = None  # a new item's is random up to this; None: the time
     created: str | None = None
     updated: str | None = None
+
+    @property
+    def derived(self) -> tuple[DerivedDesign, ...]:
+        """The rules by which a write of one of its items writes others."""
+        return (*self.unique.values(),)
 
     @property
     def kept_fields(self) -> set[str]:
@@ -176,6 +226,10 @@ class EntityDesign(NamedTuple):
         keyed = {name for key in keys for name in key.fields if set(key.optional) <= {name}}
         unformed = {name for name in keyed if not self.codec.fields[name].shape.present.form}
         return unformed | {name for name in (self.ttl, self.updated) if name}
+
+    def fits(self, item: Item, *, separators: bool = True) -> bool:
+        """Whether the item's primary key has this entity's shape. Raw text may hold `#`."""
+        return all_fit(self.primary.templates, item, separators=separators)
 
     def keys_holding(self, field: str) -> list[str]:
         """The key attributes out of which a field can be read."""
@@ -237,6 +291,8 @@ class Plan(NamedTuple):
 
 
 class Design(NamedTuple):
+    """A table, with its indexes, entities and access patterns."""
+
     name: str
     primary: IndexDesign
     indexes: Mapping[str, IndexDesign]
@@ -266,6 +322,42 @@ class Design(NamedTuple):
     def key_attributes(self) -> dict[str, Attribute]:
         """Every key attribute of the table and its indexes, by name."""
         return {each.name: each for index in self.all_indexes for each in index.attributes}
+
+    @property
+    def key_limits(self) -> dict[str, int]:
+        """The most bytes of each key attribute. One that is a sort key anywhere has that limit."""
+        sort_keys = {attribute.name for index in self.all_indexes for attribute in index.sort}
+        return {
+            name: limits.SORT_KEY_BYTES if name in sort_keys else limits.PARTITION_KEY_BYTES
+            for name in self.key_attributes
+        }
+
+    @property
+    def hidden_attributes(self) -> frozenset[str]:
+        """Key, type and TTL attributes, which never reach a model as extras."""
+        names = (*self.key_attributes, self.type_attribute, self.ttl_attribute)
+        return frozenset(name for name in names if name is not None)
+
+    def key_of(self, item: Item) -> Item:
+        """The item's primary key."""
+        return {name: item[name] for name, _ in self.primary.attributes}
+
+    def identity(self, item: Item) -> Identity:
+        """Hashable, and equal for two items of the same primary key."""
+        parts: Identity = ()
+        for name, kind in self.primary.attributes:
+            parts += (item[name]["S"] if kind == "S" else comparable(item[name])[1],)
+        return parts
+
+    def expiry_of(self, item: Item) -> Decimal | None:
+        """The epoch seconds in the item's TTL attribute, whoever wrote them."""
+        seconds = item.get(self.ttl_attribute or "", {}).get("N")
+        return None if seconds is None else Decimal(seconds)
+
+    def has_passed(self, item: Item, now: float) -> bool:
+        """Whether the time in the item's TTL attribute has come, whether or not that is ours."""
+        seconds = self.expiry_of(item)
+        return seconds is not None and seconds <= int(now)
 
     def shares_keys(self, entity: EntityDesign) -> bool:
         """Whether another entity's item may stand at one of this entity's primary keys."""

@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypedDict
 
 from singletable.codec.encryption import is_keyring
 from singletable.compiler.design import Design, EntityDesign, Plan
 from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest
-from singletable.runtime.items import EntityItems, ItemDecoder
+from singletable.runtime.decoder import ItemDecoder
+from singletable.runtime.items import EntityItems
 from singletable.runtime.routing import Router, Target
 from singletable.transport.retries import ApiCall, Observer, RetryPolicy, Sender
 from singletable.transport.steps import Steps
 
 
 class ContextOptions(TypedDict, total=False):
+    """The keyword arguments of a Context, which a Database passes on."""
+
     observer: Observer | None
     retry: RetryPolicy
     concurrency: int  # the most requests that one call keeps in flight
@@ -23,6 +27,8 @@ class ContextOptions(TypedDict, total=False):
 
 
 class Context:
+    """One database: its design, its router, and the options that its requests follow."""
+
     def __init__(
         self,
         design: Design,
@@ -47,17 +53,41 @@ class Context:
         positive(self.retry.attempts, "a retry policy's attempts")
         self.concurrency = positive(concurrency, "concurrency")
         self._sender = Sender(self.retry, observer, design.partition_name)
+        self._can_shrink = False
         self._clock = clock
         self.keyring = keyring
         self._by_model = {entity.model: entity for entity in design.entities.values()}
         self._items: dict[str, EntityItems] = {}
         self._decoders: dict[tuple[str, str], ItemDecoder] = {}
 
+    @property
+    def impatient(self) -> "Context":
+        """The same, but a throttled transaction raises Throttled, since it can be made smaller."""
+        other = copy(self)
+        other._can_shrink = True
+        return other
+
+    @property
+    def patient(self) -> "Context":
+        """The same, but a throttled transaction is retried as any request is."""
+        other = copy(self)
+        other._can_shrink = False
+        return other
+
     def send(
-        self, target: Target, operation: str, parameters: dict[str, Any], *about: str | None
+        self,
+        target: Target,
+        operation: str,
+        parameters: dict[str, Any],
+        entity: str | None = None,
+        pattern: str | None = None,
+        partition_key: str | None = None,
     ) -> Steps[dict[str, Any]]:
-        """The reply. `about` is the entity, the pattern and the partition, for the observer."""
-        return target.send(self._sender, ApiCall(operation, parameters, *about))
+        """The reply. The last three are for the observer."""
+        call = ApiCall(operation, parameters, entity, pattern, partition_key)
+        if self._can_shrink and operation == "TransactWriteItems":
+            call = call._replace(can_shrink=True)
+        return target.send(self._sender, call)
 
     def ask(self, target: Target, operation: str, **parameters: Any) -> Steps[dict[str, Any]]:
         """The reply to a request about the table itself."""

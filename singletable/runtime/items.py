@@ -1,26 +1,22 @@
-"""One entity's models to whole items, and stored items to validated models."""
+"""Turns an entity's models into whole items, with all their keys."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import cached_property
-from random import SystemRandom
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from singletable import limits
-from singletable.codec.encryption import Cipher
 from singletable.codec.generated import Comparison, Decoder, build_comparison, build_decoder
-from singletable.codec.model import ModelCodec, are_equal, has_plain_equality, require_equal
-from singletable.codec.privacy import details_of, discreet_errors, discreet_fault
-from singletable.codec.records import STRAY_PREFIX, RecordField, value_in
+from singletable.codec.model import are_equal, has_plain_equality, require_equal
+from singletable.codec.privacy import discreet_errors, discreet_fault
+from singletable.codec.records import RecordField, value_in
 from singletable.codec.rules import runs_validators
 from singletable.codec.scalars import epoch_seconds
-from singletable.codec.shape import MISMATCH, Unreadable
-from singletable.codec.template import Template, ValueTemplate
+from singletable.codec.shape import MISMATCH
 from singletable.codec.wire import (
     Item,
     TooDeep,
@@ -28,204 +24,19 @@ from singletable.codec.wire import (
     Wire,
     as_returned,
     is_surely_within,
-    key_text,
     nesting,
     path_text,
     value_size,
 )
 from singletable.compiler.design import Design, EntityDesign, KeyDesign
-from singletable.compiler.findings import listed
-from singletable.errors import InvalidItem, InvalidStoredItem, ItemError, SingleTableError
-from singletable.runtime.expiry import is_expired
-from singletable.runtime.keys import EntityKeys, is_left_out, primary_key, recognise, shown_key
+from singletable.errors import InvalidItem, ItemError, SingleTableError
+from singletable.runtime.classify import classify
+from singletable.runtime.decoder import ItemDecoder, field_at_fault, stray_attributes
+from singletable.runtime.derived import DerivedWrites
+from singletable.runtime.keys import EntityKeys
+from singletable.runtime.versions import Versions
 
 Raised = TypeVar("Raised", bound=Exception)
-
-
-def hidden_attributes(design: Design) -> frozenset[str]:
-    """Key, type and TTL attributes, which never reach a model as extras."""
-    names = (*design.key_attributes, design.type_attribute, design.ttl_attribute)
-    return frozenset(name for name in names if name is not None)
-
-
-def _stray_attributes(entity: EntityDesign) -> list[str]:
-    """Where an upsert of 0.2.0 stored `key_only` fields. Reads skip them; writes remove them."""
-    return [STRAY_PREFIX + name for name, field in entity.codec.fields.items() if field.key_only]
-
-
-class ItemDecoder:
-    """Reads an entity's items as its own model, or as a pattern's `returns=` model."""
-
-    def __init__(
-        self, design: Design, entity: EntityDesign, codec: ModelCodec, keyring: Any
-    ) -> None:
-        self.cipher = Cipher([name for name, _ in design.primary.attributes], keyring)
-        fields = codec.fields.values()
-        self.encrypted = {f.attribute: f.name for f in fields if f.shape.present.is_encrypted}
-        self._design = design
-        self._entity = entity
-        self._codec = codec
-        hidden = hidden_attributes(design).union(_stray_attributes(entity))
-        self.hidden = hidden - codec.record.attributes
-        self._templates = {n: t for key in entity.keys.values() for n, t in key.templates.items()}
-        self._formed_keys = {
-            name: template
-            for name, template in entity.primary.templates.items()
-            if isinstance(template, ValueTemplate) and template.shape.form
-        }
-
-    @cached_property
-    def keyed(self) -> dict[str, str]:
-        """By attribute, the fields that an item may hold only inside a key."""
-        names = {field for each in self._templates.values() for field in each.lossless_fields}
-        fields = (field for field in self._codec.fields.values() if field.name in names)
-        return {f.attribute: f.name for f in fields if f.attribute not in self._templates}
-
-    def only_in_keys(self, item: Item, attributes: Iterable[str]) -> Item:
-        """Those of the attributes that the item lacks, and that its keys give."""
-        lacking = [
-            self.keyed[name] for name in attributes if name in self.keyed and name not in item
-        ]
-        values = self.values(item) if lacking else {}
-        found = {}
-        for field in (self._codec.fields[name] for name in lacking if name in values):
-            with suppress(Unstorable):
-                found[field.attribute] = field.shape.encode(values[field.name])
-        return found
-
-    @cached_property
-    def decode(self) -> Callable[[Item], Any]:
-        """From an item to its model. Raises InvalidItem."""
-        in_keys = {
-            name: keys for name in self._codec.fields if (keys := self._entity.keys_holding(name))
-        }
-        if self._entity.version:
-            in_keys[self._entity.version] = [self._design.partition_name]
-        record, validate = self._codec.record, self._codec.validate
-        values_of = self.values if record.has_extras else build_decoder(record, in_keys)
-
-        def decode(item: Item) -> Any:
-            try:
-                values = values_of(item)
-            except MISMATCH:
-                # It takes only what we write ourselves.
-                values = self.values(item)
-            try:
-                return validate(values)
-            except ValidationError as error:
-                raise self._invalid(item, error) from None
-
-        if self.encrypted or self._design.shared or self._formed_keys:
-            return lambda item: decode(self.checked(self.opened(item)))
-        return decode
-
-    def opened(self, item: Item, *, undeclared: bool = False) -> Item:
-        """With its encrypted attributes decrypted. Raises InvalidItem, and what Cipher does.
-
-        An item that moves takes its `undeclared` ones along, which another revision encrypted.
-        """
-        others = item.keys() - self._codec.record.attributes if undeclared else ()
-        try:
-            return self.cipher.opened(item, (*self.encrypted, *others))
-        except Unstorable as fault:
-            field = self.encrypted.get(str(fault.field), fault.field)
-            raise self._refusal(item, f"{field}: {fault.reason}", field=field) from None
-
-    def checked(self, item: Item) -> Item:
-        """Raises InvalidItem for a value that a save would harm by spelling it our way.
-
-        In a primary key, it would name another item. On a shared table, the program that wrote it
-        might no longer read it.
-        """
-        for name, template in self._formed_keys.items():
-            if not template.gives_again(item[name]):
-                raise self._refusal(item, _misspelling(name, template), field=template.fields[0])
-        try:
-            if self._design.shared:
-                self._codec.require_forms(item)
-        except ValidationError as error:
-            raise self._invalid(item, error) from None
-        return item
-
-    def values(self, item: Item) -> dict[str, Any]:
-        """The fields that the item holds, in attributes or in its keys, not yet validated."""
-        visible = {name: wire for name, wire in item.items() if name not in self.hidden}
-        values = self._codec.record.decode({"M": visible})
-        fields = self._codec.fields
-        for name, template in self._templates.items():
-            lacking = [f for f in template.lossless_fields if f in fields and f not in values]
-            if lacking and name in item and (parsed := template.parse(item[name])):
-                values.update({field: parsed[field] for field in lacking})
-        version = self._entity.version
-        if version and version in fields and values.get(version) is None:
-            values[version] = 0
-        return values
-
-    def valid_values(self, item: Item, names: Iterable[str]) -> dict[str, Any]:
-        """Those of the named fields that are valid, even if the item as a whole is not."""
-        stored, valid = self.values(item), {}
-        for name in names:
-            outer = self._codec.fields[name].path[0]
-            default = self._codec.fields[outer].default
-            with suppress(ValidationError):
-                if outer in stored and not isinstance(stored[outer], Unreadable):
-                    value = self._codec.rules((outer,)).validate(stored[outer], stored=True)
-                elif outer not in stored and default is not None:
-                    value = default()
-                else:
-                    continue
-                valid[name] = value_in({outer: value}, name)
-        return valid
-
-    def _invalid(self, item: Item, error: ValidationError) -> InvalidItem:
-        held = self.values(item)
-        misspelt = (
-            _misspelling(name, template)
-            for name, template in self._templates.items()
-            if (template.parse_misspelt(item.get(name, {})) or {}).keys() - held.keys()
-        )
-        field = _field_at_fault(error)
-        refusal = self._refusal(item, self._codec.explain(error), *misspelt, field=field)
-        refusal.errors = discreet_errors(error, self._codec.record)
-        return refusal
-
-    def _refusal(self, item: Item, *reasons: str, field: str | None = None) -> InvalidItem:
-        key, reason = key_text(primary_key(self._design, item)), "; ".join(reasons)
-        message = f"the {self._entity.label} at {key} is invalid: {reason}"
-        error = InvalidStoredItem(message, field=field, reason=reason, entity=self._entity.label)
-        names = [name for name in self._entity.primary.fields if self._codec.fields.find(name)]
-        error.key = shown_key(self._entity, self.valid_values(item, names))
-        return error
-
-    def refuse_misspelt(self, item: Item) -> None:
-        """Raises InvalidItem for an item without a type that is this entity but for its key's text.
-
-        No call by key would find it, and a save would store it a second time.
-        """
-        if self._design.type_attribute in item:
-            return
-        values, reasons = self.values(item), []
-        for name, template in self._entity.primary.templates.items():
-            if template.parse(item[name]) is None:
-                if (found := template.parse_misspelt(item[name])) is None:
-                    return
-                values = found | values
-                reasons.append(_misspelling(name, template))
-        with suppress(ValidationError):
-            self._codec.validate(values)
-            raise self._refusal(item, *reasons)
-
-
-def _field_at_fault(error: ValidationError, *under: str | int) -> str | None:
-    return next(map(str, (*under, *details_of(error)[0]["loc"])), None)
-
-
-def _misspelling(attribute: str, template: Template) -> str:
-    return (
-        f'"{attribute}" has the shape of "{template}", but spells {listed(template.fields)} in '
-        "another form than singletable's. Keep that text with a str field and :raw, or store the "
-        "item anew"
-    )
 
 
 def _is_only_cut(field: RecordField, stored: Item, item: Item) -> bool:
@@ -244,6 +55,8 @@ def _is_steady(
 
 
 class EntityItems:
+    """What reads and writes need of an entity: its keys, decoder, versions and derived writes."""
+
     def __init__(
         self,
         design: Design,
@@ -260,16 +73,21 @@ class EntityItems:
         self.decoder = ItemDecoder(design, entity, entity.codec, keyring)
         self.key_only = {f.attribute: f.name for f in entity.codec.fields.values() if f.key_only}
         self.hidden = self.decoder.hidden
-        self.version_attribute = entity.version and entity.codec.fields[entity.version].attribute
+        self.versions = Versions(entity) if entity.version else None
         self.ttl_attribute = design.ttl_attribute if entity.ttl else None
         # Every attribute that a write of this entity sets or removes, besides its primary key.
         declared = (f.attribute for f in entity.codec.fields.values() if not f.key_only)
         managed = (*declared, *self.keys.derived, design.type_attribute, self.ttl_attribute)
-        self.strays = _stray_attributes(entity)
+        self.strays = stray_attributes(entity)
         self.managed = dict.fromkeys([*filter(None, managed), *self.strays]).keys()
         self.nested = [field for field in entity.codec.fields.values() if field.shape.holds_records]
         # An item shares its limit with its entries in local indexes, none of which is larger.
         self._room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
+
+    @cached_property
+    def derived(self) -> DerivedWrites:
+        """The writes of other items that follow from a write of one of these."""
+        return DerivedWrites(self)
 
     def key_of(self, given: object) -> tuple[dict[str, Any], Item]:
         """The validated fields and the primary key for a caller's key arguments."""
@@ -326,9 +144,9 @@ class EntityItems:
 
     def is_live(self, item: Item | None, now: float) -> bool:
         """Whether it is there, is this entity's, and has not expired. Raises InvalidStoredItem."""
-        return bool(
-            item and recognise(self.design, item) is self.entity and not self.is_expired(item, now)
-        )
+        if not item or classify(self.design, item).entity_or_error() is not self.entity:
+            return False
+        return not self.is_expired(item, now)
 
     def without_key_only(self, item: Item) -> Item:
         """Raises Unstorable if a `key_only` field has a value that none of its keys holds."""
@@ -367,7 +185,7 @@ class EntityItems:
         rewritten = {
             name
             for key in self.keys.affected_by(changed)
-            if not (is_left_out(key, stored, before) and _is_steady(key, asked, before, after))
+            if not (key.is_missing_from(stored, before) and _is_steady(key, asked, before, after))
             for name in key.templates
         }
         kept = {fields[name].attribute for name in steady} | (self.keys.derived.keys() - rewritten)
@@ -394,7 +212,7 @@ class EntityItems:
         message = f"{self.label} would be invalid: {self.codec.explain(error, *under)}"
         errors = discreet_errors(error, self.codec.record, *under)
         return InvalidItem(
-            message, field=_field_at_fault(error, *under), entity=self.label, errors=errors
+            message, field=field_at_fault(error, *under), entity=self.label, errors=errors
         )
 
     def expiry(self, values: Mapping[str, Any]) -> Wire | None:
@@ -405,21 +223,9 @@ class EntityItems:
         except Unstorable as fault:
             raise fault.under(str(self.entity.ttl)) from None
 
-    def version_in(self, item: Item) -> int:
-        return int(Decimal(item.get(str(self.version_attribute), {}).get("N", 0)))
-
-    def first_version(self, *earlier: int) -> int:
-        """For an item that is new at its key, where no copy of a former item may match it.
-
-        It is real time, which the `clock=` of a test need not be, or random where that does not
-        fit; and it is above all `earlier` versions.
-        """
-        most = self.entity.most_first_version
-        start = time.time_ns() // 1000 if most is None else SystemRandom().randint(1, most)
-        return max([start, *(version + 1 for version in earlier)])
-
     def is_expired(self, item: Item, now: float) -> bool:
-        return is_expired(self.design, self.entity, item, now)
+        """For an item of this entity."""
+        return bool(self.ttl_attribute) and self.design.has_passed(item, now)
 
     def check_limits(self, item: Item) -> None:
         """Raises Unstorable for what is too large or too deep."""

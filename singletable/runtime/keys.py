@@ -1,105 +1,67 @@
-"""An entity's key attributes from its field values, and which entity a stored key is."""
+"""An entity's key attributes from its field values."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
-from singletable import limits
 from singletable.codec.records import value_in
-from singletable.codec.template import Template, all_fit
+from singletable.codec.template import Template
 from singletable.codec.wire import (
     Item,
     Unstorable,
     Wire,
-    comparable,
-    key_text,
     path_text,
     text_size,
 )
-from singletable.compiler.design import Design, EntityDesign, KeyDesign, UniqueDesign, When
+from singletable.compiler.design import GUARD_PREFIX, Design, EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.compiler.names import argument_name
-from singletable.errors import InvalidItem, InvalidKey, InvalidStoredItem, KeyFields
+from singletable.errors import InvalidKey, KeyFields
+from singletable.runtime.derived.guards import keyed_rule
 
-GUARD_PREFIX = "$UNIQUE#"
-# Each key of the item that records a table's revision. To any read, it is a guard.
-RECORD_TEXT = f"{GUARD_PREFIX}$revision"
 Values = Mapping[str, Any]
-Identity = tuple[Any, ...]
-
-
-def key_limits(design: Design) -> dict[str, int]:
-    """The most bytes of each key attribute. One that is a sort key anywhere has that limit."""
-    sort_keys = {attribute.name for index in design.all_indexes for attribute in index.sort}
-    return {
-        name: limits.SORT_KEY_BYTES if name in sort_keys else limits.PARTITION_KEY_BYTES
-        for name in design.key_attributes
-    }
-
-
-def primary_key(design: Design, item: Item) -> Item:
-    return {attribute.name: item[attribute.name] for attribute in design.primary.attributes}
-
-
-def identity(design: Design, item: Item) -> Identity:
-    """Hashable, and equal for two items of the same primary key."""
-    parts: Identity = ()
-    for name, kind in design.primary.attributes:
-        parts += (item[name]["S"] if kind == "S" else comparable(item[name])[1],)
-    return parts
-
-
-def matches(when: When, values: Values) -> bool:
-    """False if one of the values that are given is not among those wanted."""
-    return all(values[name] in wanted for name, wanted in when.items() if name in values)
-
-
-def in_index(key: KeyDesign, values: Values) -> bool | None:
-    """Whether an item is in the key's index; None if the values do not tell."""
-    for name in key.optional:
-        is_known = name in values or name.partition(".")[0] in values
-        if is_known and value_in(values, name) is None:
-            return False
-    if not matches(key.when, values):
-        return False
-    return True if key.inputs <= values.keys() else None
-
-
-def is_left_out(key: KeyDesign, stored: Item, values: Values) -> bool:
-    """Whether an item belongs in the key's index, and is not in it.
-
-    On a shared table, that may be how another program hides it.
-    """
-    return bool(in_index(key, values)) and not key.index_design.holds(stored)
 
 
 class EntityKeys:
+    """Renders one entity's keys. Its methods raise InvalidKey."""
+
     def __init__(self, design: Design, entity: EntityDesign) -> None:
         self._design = design
         self._entity = entity
-        self._limits = key_limits(design)
+        self._limits = design.key_limits
         self._primary = entity.primary.templates
         self.fields = entity.primary.fields
         # A key such as {email:lower} finds an item without telling what its field holds.
         self.exact_fields = entity.primary.lossless_fields
-        own = {field.attribute for field in entity.codec.fields.values()} - {design.type_attribute}
         self.secondary = [
             key for key in entity.keys.values() if key.index_design.name and not key.implied
         ]
-        templates = {n: t for key in self.secondary for n, t in key.templates.items()}
-        # A field's own attribute is written as a field; it only has to be fit for a key.
-        self._natural = {n: t for n, t in templates.items() if n in own and n not in self._primary}
-        taken = {*own, *self._primary, design.type_attribute}
-        self.derived = {n: t for n, t in templates.items() if n not in taken}
+        self._natural, self.derived = self._index_templates()
         self._filled = {
             key.index_design.name: [name for name in key.templates if name in self.derived]
             for key in self.secondary
         }
-        keyed = [name for key in entity.keys.values() for name in key.fields]
-        keyed += [name for rule in entity.unique.values() for name in rule.fields]
-        self._paths = {n: entity.codec.fields[n].path for n in (*entity.codec.fields, *keyed)}
         self._rivals = [design.entities[name] for name in design.rivals.get(entity.name, ())]
+
+    def _index_templates(self) -> tuple[dict[str, Template], dict[str, Template]]:
+        """By attribute: those that are a field's own, and those that exist only for an index."""
+        type_attribute = self._design.type_attribute
+        own = {field.attribute for field in self._entity.codec.fields.values()}
+        natural, derived = {}, {}
+        for key in self.secondary:
+            for name, template in key.templates.items():
+                if name not in self._primary and name != type_attribute:
+                    (natural if name in own else derived)[name] = template
+        return natural, derived
+
+    @cached_property
+    def _paths(self) -> dict[str, tuple[str, ...]]:
+        """Of each field that a caller can give as an argument, nested ones too."""
+        entity, fields = self._entity, self._entity.codec.fields
+        keyed = (name for each in (*entity.keys.values(), *entity.derived) for name in each.fields)
+        return {name: fields[name].path for name in (*fields, *keyed)}
 
     def arguments(self, given: object, expected: Collection[str], call: str) -> dict[str, Any]:
         """Field values from a caller, validated as the model would."""
@@ -140,13 +102,13 @@ class EntityKeys:
         if next(iter(key.values())).get("S", "").startswith(GUARD_PREFIX):
             raise InvalidKey(f"{self._entity.label}: keys that start {GUARD_PREFIX} are reserved")
         is_reserved = self._design.keyed_guards and not self._design.overlapping_keys
-        if is_reserved and (rule := guard_rule(self._design, key)):
+        if is_reserved and (rule := keyed_rule(self._design, key)):
             raise InvalidKey(
                 f'{self._entity.label}: its key would be that of a guard of unique "{rule.name}"'
             )
-        if self._rivals and not fits(self._entity, key, separators=False):
+        if self._rivals and not self._entity.fits(key, separators=False):
             for rival in self._rivals:
-                if fits(rival, key, separators=True) and not self._design.shares_keys(rival):
+                if rival.fits(key) and not self._design.shares_keys(rival):
                     raise InvalidKey(
                         f'{self._entity.label}: a "#" in {listed(self.fields)} makes its key look '
                         f"like one of {rival.label}"
@@ -160,7 +122,7 @@ class EntityKeys:
                 self.render(name, template, values)
         attributes = {}
         for key in keys:
-            if not (key.when or key.optional) or in_index(key, values):
+            if not (key.when or key.optional) or key.includes(values):
                 for name in self._filled[key.index_design.name]:
                     attributes[name] = self.render(name, self.derived[name], values)
         return attributes
@@ -227,73 +189,3 @@ def _by_field(given: Values, expected: Collection[str], call: str) -> Values:
     if len(given) != len(expected) or values.keys() != set(expected):
         raise InvalidKey(f"{call} takes {listed(fields)}, and got {listed(map(str, given))}")
     return values
-
-
-def fits(entity: EntityDesign, item: Item, *, separators: bool) -> bool:
-    """Whether the item's primary key has the entity's shape."""
-    return all_fit(entity.primary.templates, item, separators=separators)
-
-
-def is_guard(design: Design, item: Item) -> bool:
-    partition: str = item[design.partition_name].get("S", "")
-    if partition.startswith(GUARD_PREFIX):
-        return True
-    return bool(design.keyed_guards) and guard_rule(design, item) is not None
-
-
-def guard_rule(design: Design, item: Item) -> UniqueDesign | None:
-    """The rule, if the item is a guard with a key of its own."""
-    if item.get(design.type_attribute or "", {}).get("S") in design.entities:
-        return None
-    return next((r for r in design.keyed_guards if all_fit(r.key, item, separators=True)), None)
-
-
-def is_record(design: Design, item: Item) -> bool:
-    return item.get(design.partition_name) == {"S": RECORD_TEXT}
-
-
-def recognise(design: Design, item: Item) -> EntityDesign | None:
-    """None for a guard, and for an item that is someone else's.
-
-    Raises InvalidItem for an entity's key with an unknown type, or one that fits several.
-    """
-    stated = item.get(design.type_attribute) if design.type_attribute else None
-    if stated is not None and stated.get("S") in design.entities:
-        return design.entities[stated["S"]]
-    if is_guard(design, item):
-        return None
-    fitting = [each for each in design.entities.values() if fits(each, item, separators=True)]
-    if len(fitting) > 1:
-        fitting = [each for each in fitting if fits(each, item, separators=False)] or fitting
-    if not fitting:
-        return None
-    if stated is None and len(fitting) == 1:
-        return fitting[0]
-    found = (
-        "no type to tell which"
-        if stated is None
-        else f"the unknown type {key_text({'': stated})[1:]}"
-    )
-    raise InvalidStoredItem(
-        f"the item at {key_text(primary_key(design, item))} has the key of "
-        f"{listed(each.label for each in fitting)}, and {found}",
-        entity=fitting[0].label if len(fitting) == 1 else None,
-    )
-
-
-def recognise_among_others(design: Design, item: Item) -> EntityDesign | None:
-    """As `recognise`, for an item that a query, scan or stream came upon.
-
-    On a shared table, one of an unknown type is another program's, whatever its key.
-    """
-    if design.shared and design.type_attribute in item:
-        return known_entity(design, item)
-    return recognise(design, item)
-
-
-def known_entity(design: Design, item: Item) -> EntityDesign | None:
-    """As `recognise`, with None also for an item whose type is unknown or in doubt."""
-    try:
-        return recognise(design, item)
-    except InvalidItem:
-        return None

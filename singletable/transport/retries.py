@@ -14,6 +14,7 @@ from singletable.errors import (
     InvalidRequest,
     OutcomeUnknown,
     Refusal,
+    RequestFailed,
     RetriesExhausted,
     SingleTableError,
     ThrottlingReason,
@@ -114,6 +115,11 @@ class ApiCall(NamedTuple):
     entity: str | None = None
     pattern: str | None = None
     partition_key: str | None = None  # of a query; other requests show theirs
+    can_shrink: bool = False  # so it raises Throttled, and is not sent again as it is
+
+
+class Throttled(RequestFailed):
+    """A request that can be made smaller was throttled, and not applied."""
 
 
 class _Tries:
@@ -173,6 +179,8 @@ def _each_once(
 
 
 class Sender:
+    """Sends requests by a retry policy, and tells the observer of each."""
+
     def __init__(self, retry: RetryPolicy, observer: Observer | None, partition_name: str) -> None:
         if inspect.iscoroutinefunction(observer):
             raise InvalidRequest("an observer cannot be async, since nothing awaits it")
@@ -198,7 +206,11 @@ class Sender:
             except Refusal as refusal:
                 if refusal.kind == "throttled" and in_job():
                     self._pressure = min(self._pressure + 1, MOST_PRESSURE)
-                if (pause := tries.pause_after(refusal)) is None:
+                pause = tries.pause_after(refusal)
+                if call.can_shrink and refusal.kind == "throttled" and not tries.in_doubt:
+                    self._report(table, call, {}, tries, refusal)
+                    raise Throttled(str(refusal), refusal.code) from refusal
+                if pause is None:
                     self._report(table, call, {}, tries, refusal)
                     tries.give_up(refusal)
                 _log().debug("%s on %s met %s; retrying", operation, table.table_name, refusal.code)

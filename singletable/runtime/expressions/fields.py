@@ -107,59 +107,96 @@ def _require_testable(condition: Condition[Any], place: FieldPlace) -> None:
 def bind(
     condition: Condition[Any], entities: Sequence[EntityDesign], *, defaults: bool = True
 ) -> Condition[Any]:
-    """Fields are looked up in the first entity, then in the rest of its collection.
+    """The condition on stored attributes. Raises InvalidRequest.
 
-    With `defaults`, an attribute that is not stored counts as the default that a read gives it.
+    Fields are looked up in the first entity, then in the rest of its collection. With `defaults`,
+    an attribute that is not stored counts as the default that a read gives it.
     """
     operator = terms.as_condition(condition).operator
     if operator in ("AND", "OR", "NOT"):
         bound = [bind(each, entities, defaults=defaults) for each in condition.operands]
         return ~bound[0] if operator == "NOT" else _JOINS[operator](*bound)
-    subject, *others = condition.operands
     if not all(isinstance(each, Ref | Size | Value) for each in condition.operands):
         raise InvalidRequest("DynamoDB has +, - and or_else() in set(), and not in conditions")
-    place = locate(entities, subject.path)
-    _require_testable(condition, place)
-    try:
-        operands = [_operand(operator, subject, place, other, entities) for other in others]
-        for operand in operands:
-            if isinstance(operand, Value) and operator in COMPARISONS and isinstance(subject, Ref):
-                _require_possible_zone(entities[0], subject.path, place, operand.value)
-            if isinstance(operand, Value) and value_size(operand.value) > limits.ITEM_BYTES:
-                raise Unstorable("its value is larger than any item")
-    except Unstorable as fault:
-        raise InvalidRequest(f"a condition on {place.label} is wrong: {fault.reason}") from None
-    plain = all(isinstance(each, Value) for each in operands)
-    if operator == "BETWEEN" and plain:
-        low, high = (comparable(each.value) for each in operands)
-        if low[0] != high[0] or low > high:
-            raise InvalidRequest(f"between() on {place.label} needs its lower bound first")
-
-    alike = (each for each in operands if isinstance(each, type(subject)))
-    if any(each.path == place.stored for each in alike):
-        raise InvalidRequest(f"DynamoDB refuses to compare {place.label} with itself")
-    about_value = plain and not operator.startswith("attribute_")
-    floats = about_value and isinstance(subject, Ref) and place.shape.present.kind == "float"
-
-    def test_of(operand: Ref | Size) -> Condition[Any]:
-        if floats:
-            return _float_test(operator, operand, operands)
-        if operator in ("=", "<>", "IN"):
-            return _equals_any(operand, operands)
-        zones = _same_zones(place, operand, operands) if operator in COMPARISONS else []
-        return terms.all_of(Condition(operator, operand, *operands), *zones)
-
-    kind = type(subject)
-    about_storage = kind is Size or operator.startswith("attribute_")
-    if about_storage or operands == [Value({"NULL": True})]:
-        test = test_of(kind(place.stored))
-    else:
-        test = test_of(_as_read(place, operands if plain and operator in ("=", "IN") else ()))
-    if defaults and about_value and entities[0].codec.locate(subject.path):
-        for depth in range(len(subject.path), 0, -1):
-            above = locate(entities, subject.path[:depth])
-            test = _with_default(test, above, test_of(kind(("default", *place.stored[depth:]))))
+    comparison = _Comparison(condition, entities)
+    test = comparison.of_stored()
+    if defaults:
+        test = comparison.with_defaults(test)
     return ~test if operator == "<>" else test
+
+
+class _Comparison:
+    """One test of a field, with its operands encoded. For `<>` it gives the test of `=`."""
+
+    def __init__(self, condition: Condition[Any], entities: Sequence[EntityDesign]) -> None:
+        self.operator, self.entities = condition.operator, entities
+        self.subject, *others = condition.operands
+        self.place = locate(entities, self.subject.path)
+        _require_testable(condition, self.place)
+        try:
+            self.operands = [self._operand(other) for other in others]
+        except Unstorable as fault:
+            subject = f"a condition on {self.place.label}"
+            raise InvalidRequest(f"{subject} is wrong: {fault.reason}") from None
+        self.is_plain = all(isinstance(each, Value) for each in self.operands)
+        self.is_about_value = self.is_plain and not self.operator.startswith("attribute_")
+        self._check_operands()
+
+    def of_stored(self) -> Condition[Any]:
+        """The test of the attribute as it is stored."""
+        operator, kind = self.operator, type(self.subject)
+        is_about_storage = kind is Size or operator.startswith("attribute_")
+        if is_about_storage or self.operands == [Value({"NULL": True})]:
+            return self._test(kind(self.place.stored))
+        sought = self.operands if self.is_plain and operator in ("=", "IN") else ()
+        return self._test(_as_read(self.place, sought))
+
+    def with_defaults(self, test: Condition[Any]) -> Condition[Any]:
+        """The test, answering as each default along the path would where that is not stored."""
+        path, kind = self.subject.path, type(self.subject)
+        if self.is_about_value and self.entities[0].codec.locate(path):
+            for depth in range(len(path), 0, -1):
+                of_default = self._test(kind(("default", *self.place.stored[depth:])))
+                test = _with_default(test, locate(self.entities, path[:depth]), of_default)
+        return test
+
+    def _test(self, subject: Ref | Size) -> Condition[Any]:
+        operator, operands, place = self.operator, self.operands, self.place
+        is_float = isinstance(subject, Ref) and place.shape.present.kind == "float"
+        if self.is_about_value and is_float:
+            return _float_test(operator, subject, operands)
+        if operator in ("=", "<>", "IN"):
+            return _equals_any(subject, operands)
+        zones = _same_zones(place, subject, operands) if operator in COMPARISONS else []
+        return terms.all_of(Condition(operator, subject, *operands), *zones)
+
+    def _operand(self, other: Any) -> Any:
+        """Raises Unstorable."""
+        operator, subject, place = self.operator, self.subject, self.place
+        if not isinstance(other, Value):
+            compared = locate(self.entities, other.path)
+            _require_testable(Condition(operator, other, subject), compared)
+            if isinstance(subject, Ref) and isinstance(other, Ref):
+                require_same_form(place, compared)
+            return Size(compared.stored) if isinstance(other, Size) else _as_read(compared)
+        if isinstance(subject, Size):
+            return Value(scalars.INTEGER.encode(other.value))
+        wire = _encoded(operator, place, other.value)
+        if operator in COMPARISONS:
+            _require_possible_zone(self.entities[0], subject.path, place, wire)
+        if value_size(wire) > limits.ITEM_BYTES:
+            raise Unstorable("its value is larger than any item")
+        return Value(wire)
+
+    def _check_operands(self) -> None:
+        place = self.place
+        if self.operator == "BETWEEN" and self.is_plain:
+            low, high = (comparable(each.value) for each in self.operands)
+            if low[0] != high[0] or low > high:
+                raise InvalidRequest(f"between() on {place.label} needs its lower bound first")
+        alike = (each for each in self.operands if isinstance(each, type(self.subject)))
+        if any(each.path == place.stored for each in alike):
+            raise InvalidRequest(f"DynamoDB refuses to compare {place.label} with itself")
 
 
 _JOINS = {"AND": terms.all_of, "OR": terms.any_of}
@@ -269,45 +306,24 @@ def _float_test(operator: str, subject: Ref | Size, operands: list[Value]) -> Co
         return Condition(operator, subject, spans[0][operator in ("<=", ">")])
     tests: list[Condition[Any]] = [Condition("BETWEEN", subject, *span) for span in spans]
     others = [each for each in operands if "N" not in each.value]
-    return terms.any_of(*tests, *[_equals_any(subject, others)] * (bool(others) or not tests))
+    if others or not tests:
+        tests.append(_equals_any(subject, others))
+    return terms.any_of(*tests)
 
 
-def _operand(
-    operator: str,
-    subject: Ref | Size,
-    place: FieldPlace,
-    other: Any,
-    entities: Sequence[EntityDesign],
-) -> Any:
-    if not isinstance(other, Value):
-        compared = locate(entities, other.path)
-        _require_testable(Condition(operator, other, subject), compared)
-        if isinstance(subject, Ref) and isinstance(other, Ref):
-            require_same_form(place, compared)
-        return Size(compared.stored) if isinstance(other, Size) else _as_read(compared)
-    value, shape = other.value, place.shape.present
-    if isinstance(subject, Size):
-        return Value(scalars.INTEGER.encode(value))
+def _encoded(operator: str, place: FieldPlace, value: Any) -> Wire:
+    """A caller's value, as DynamoDB must be given it for this test. Raises Unstorable."""
+    shape = place.shape.present
     if operator == "attribute_type":
         if value not in get_args(Tag):
             raise Unstorable(f"a type is one of {', '.join(get_args(Tag))}")
-        return Value({"S": value})
-    if operator == "contains" and shape.member and not shape.key:
-        return Value(shape.member.encode_operand(value))
+        return {"S": value}
     if operator in ("begins_with", "contains"):
-        wire = UNTYPED.encode(value)
-        if not shape.tags & wire.keys() & {"S", "B"} and not (
-            operator == "contains" and "L" in shape.tags
-        ):
-            raise Unstorable("it takes the start or part of a text or of bytes")
-        return Value(wire)
+        return _encoded_part(operator, shape, value)
     if operator in ("=", "<>", "IN"):
         # A Json field holds None as a value of its own.
-        is_none = value is None and (
-            shape.form or not (place.shape is shape and shape.accepts(None))
-        )
-        return Value({"NULL": True} if is_none else shape.encode_bound(value))
-    assert operator in (*ORDERINGS, "BETWEEN")
+        holds_none = not shape.form and place.shape is shape and shape.accepts(None)
+        return {"NULL": True} if value is None and not holds_none else shape.encode_bound(value)
     if shape.plain is not shape:
         shape, value = shape.plain, scalars.plain_value(value)
     if isinstance(value, time) and value.tzinfo:
@@ -315,7 +331,17 @@ def _operand(
     wire = shape.encode_bound(value)
     if next(iter(wire)) not in ORDERED_TAGS:
         raise Unstorable("only numbers, text, times and bytes have an order")
-    return Value(wire)
+    return wire
+
+
+def _encoded_part(operator: str, shape: Shape, value: Any) -> Wire:
+    if operator == "contains" and shape.member and not shape.key:
+        return shape.member.encode_operand(value)
+    wire = UNTYPED.encode(value)
+    may_be_member = operator == "contains" and "L" in shape.tags
+    if not (may_be_member or shape.tags & wire.keys() & {"S", "B"}):
+        raise Unstorable("it takes the start or part of a text or of bytes")
+    return wire
 
 
 def _equals_any(subject: Ref | Size, operands: list[Any]) -> Condition[Any]:

@@ -21,7 +21,6 @@ from singletable.codec.wire_json import from_base64, to_plain
 from singletable.compiler.design import Design
 from singletable.errors import InvalidCursor
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import key_limits
 from singletable.runtime.reads.selection import Selection
 from singletable.runtime.routing import Target
 from singletable.schema.keys import Attribute
@@ -133,7 +132,7 @@ def _opened(cursor: str, subject: Callable[[bytes], list[Any]]) -> tuple[bytes, 
 
 def _key(design: Design, attributes: Sequence[Attribute], contents: Any) -> Item:
     key = {a.name: _wire(a, text) for a, text in zip(attributes, contents, strict=True)}
-    most = key_limits(design)
+    most = design.key_limits
     if not all(0 < value_size(wire) <= most[name] for name, wire in key.items()):
         raise ValueError("not a key")
     return key

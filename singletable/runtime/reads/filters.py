@@ -10,7 +10,9 @@ from singletable.codec.wire import Item, value_at
 from singletable.compiler.design import Design, EntityDesign, IndexDesign
 from singletable.compiler.planner import readable
 from singletable.errors import InvalidRequest, InvalidStoredItem
+from singletable.runtime.classify import classify
 from singletable.runtime.context import Context
+from singletable.runtime.decoder import ItemDecoder
 from singletable.runtime.expressions.fields import bind
 from singletable.runtime.expressions.syntax import is_sendable
 from singletable.runtime.expressions.terms import (
@@ -24,8 +26,7 @@ from singletable.runtime.expressions.terms import (
     missing,
     references_in,
 )
-from singletable.runtime.items import EntityItems, ItemDecoder
-from singletable.runtime.keys import is_guard, recognise_among_others
+from singletable.runtime.items import EntityItems
 from singletable.runtime.routing import Target
 
 Decode = Callable[[Item], Any]
@@ -34,9 +35,10 @@ Match = tuple[Item, Decode]
 
 
 class Member(NamedTuple):
+    """How a read takes the items of one of its entities."""
+
     decode: Decode
     tests: Sequence[Test]
-    refuse_misspelt: Callable[[Item], None]
 
 
 InvalidHandler = Callable[[InvalidStoredItem], object]
@@ -73,21 +75,26 @@ def sift(
     for item in page:
         try:
             name = item[type_attribute]["S"]
-            decode, tests, _ = members[name]
+            decode, tests = members[name]
         except KeyError:
-            entity = recognise_among_others(design, item)
-            if entity is None and not is_guard(design, item):
-                for member in members.values():
-                    member.refuse_misspelt(item)
-            if entity is None or entity.name not in members:
+            name = _member_name(design, members, item)
+            if name not in members:
                 continue
-            name = entity.name
-            decode, tests, _ = members[name]
+            decode, tests = members[name]
         if tests and not all(test(item) for test in tests):
             continue
         if target.holds is None or target.holds(design.entities[name], item):
             rows.append((item, decode))
     return rows
+
+
+def _member_name(design: Design, members: Collection[str], item: Item) -> str:
+    """Its entity's name, if it has one. Raises InvalidItem for what may be a member's item."""
+    found = classify(design, item)
+    is_doubtful = found.kind == "unknown" or (found.resembles and found.resembles.name in members)
+    if found.error and is_doubtful:
+        raise found.error
+    return found.entity.name if found.entity else ""
 
 
 def _tried(
@@ -114,7 +121,7 @@ def live_tests(items: EntityItems, now: float) -> list[Test]:
 
 
 class Filter(NamedTuple):
-    """An item must pass both parts."""
+    """A `where`, as a part for DynamoDB and a part for this process. An item must pass both."""
 
     remote: Condition[Any] | None
     local: Mapping[str, Test]  # by entity name
@@ -128,29 +135,25 @@ def divide_filter(
     condition: Condition[Any],
     queried: IndexDesign | None = None,
 ) -> Filter:
-    """DynamoDB takes one filter for all members, refuses one on the queried keys, and cannot see
-    a field that an item holds only inside a key, or in another program's spelling."""
+    """Gives DynamoDB what it can test of a condition, and this process the rest.
+
+    DynamoDB takes one filter for all members, refuses one on the queried keys, and cannot see a
+    field that an item holds only inside a key, or in another program's spelling.
+    """
     design, index = context.design, queried or context.design.primary
     bound = [bind(condition, [entity, *entities]) for entity in entities]
     decoders = [context.items(entity).decoder for entity in entities]
     named = attributes_in(*bound)
     unseen = {name for name in named if not design.projects(index, name)}
     for entity in entities:
-        for field in entity.codec.fields.values():
-            if field.attribute in unseen and not readable(design, entity, index, field.name):
-                raise InvalidRequest(
-                    f'{index.label} does not project "{field.attribute}", so a filter cannot see it'
-                )
+        _require_readable(design, entity, index, unseen)
     remote, whole = None, {e.name: each for e, each in zip(entities, bound, strict=True)}
     keys = {attribute.name for attribute in queried.attributes} if queried else set()
     if len(set(map(repr, bound))) == 1 and not unseen and named.isdisjoint(keys):
-        in_keys = {name for decoder in decoders for name in named if name in decoder.keyed}
-        parts = bound[0].operands if bound[0].operator == "AND" else bound[:1]
-        remote = all_of(*(_or_in_doubt(part, in_keys) for part in parts))
+        in_keys = named & set().union(*(decoder.keyed for decoder in decoders))
         if not (in_keys or doubts_in(bound[0])):
-            return Filter(remote, {}, (), whole)
-        if is_sendable(bound[0]) and not is_sendable(remote):
-            remote = None
+            return Filter(bound[0], {}, (), whole)
+        remote = _lenient(bound[0], in_keys)
     tests = (
         _test(decoder, each, named, sent=remote is not None)
         for decoder, each in zip(decoders, bound, strict=True)
@@ -159,10 +162,26 @@ def divide_filter(
     return Filter(remote, local, named, whole)
 
 
-def _or_in_doubt(condition: Condition[Any], in_keys: set[str]) -> Condition[Any]:
-    """Also lets through each item that only this process can judge."""
-    unseen = map(missing, sorted(in_keys & attributes_in(condition)))
-    return any_of(condition, *unseen, *doubts_in(condition))
+def _require_readable(
+    design: Design, entity: EntityDesign, index: IndexDesign, unprojected: set[str]
+) -> None:
+    for field in entity.codec.fields.values():
+        if field.attribute in unprojected and not readable(design, entity, index, field.name):
+            raise InvalidRequest(
+                f'{index.label} does not project "{field.attribute}", so a filter cannot see it'
+            )
+
+
+def _lenient(condition: Condition[Any], in_keys: set[str]) -> Condition[Any] | None:
+    """One that also lets through what only this process can judge; None if that is too long."""
+
+    def or_in_doubt(part: Condition[Any]) -> Condition[Any]:
+        unseen = map(missing, sorted(in_keys & attributes_in(part)))
+        return any_of(part, *unseen, *doubts_in(part))
+
+    parts = condition.operands if condition.operator == "AND" else [condition]
+    lenient = all_of(*map(or_in_doubt, parts))
+    return None if is_sendable(condition) and not is_sendable(lenient) else lenient
 
 
 def _test(decoder: ItemDecoder, condition: Condition[Any], named: set[str], *, sent: bool) -> Test:

@@ -10,7 +10,6 @@ from singletable.errors import BatchIncomplete, Failure, InvalidRequest, Reroute
 from singletable.runtime.batches import chunks, entries_of, send_until_processed
 from singletable.runtime.context import Context
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import identity
 from singletable.runtime.routing import Target, routed
 from singletable.transport.steps import Steps, Take, together
 
@@ -53,20 +52,20 @@ def get_many(
     size = limits.BATCH_GET_KEYS * context.concurrency
     while taken := (yield Take(source, size, lambda key: (key, _Wanted(*items.key_of(key))))):
         window, wanted = zip(*taken, strict=True)
-        distinct = {identity(design, each.key): each for each in wanted}
+        distinct = {design.identity(each.key): each for each in wanted}
         fetch = partial(_get_window, context, items, [*distinct.values()], consistent)
         outcomes = yield from routed(fetch)
-        unread = {identity(design, key): cause for _, left, cause in outcomes for key in left}
+        unread = {design.identity(key): cause for _, left, cause in outcomes for key in left}
         if failures := [
             Failure(
                 len(models) + i, "get", items.label, items.keys.shown(each.values), cause, window[i]
             )
             for i, each in enumerate(wanted)
-            if unread and (cause := unread.get(identity(design, each.key)))
+            if unread and (cause := unread.get(design.identity(each.key)))
         ]:
             raise BatchIncomplete(failures, len(models) + len(window)) from failures[0].cause
-        found = {identity(design, item): item for read, _, _ in outcomes for item in read}
-        models += [model_of(context, items, found.get(identity(design, w.key))) for w in wanted]
+        found = {design.identity(item): item for read, _, _ in outcomes for item in read}
+        models += [model_of(context, items, found.get(design.identity(w.key))) for w in wanted]
     return models
 
 
@@ -91,7 +90,7 @@ def _get_window(
 def get_together(context: Context, refs: Sequence[ItemRef[Any]]) -> Steps[tuple[Any, ...]]:
     if not all(isinstance(ref, ItemRef) for ref in refs):
         raise InvalidRequest("get_together takes references such as db[Order].ref(...)")
-    distinct = {identity(context.design, ref.key): ref for ref in refs}
+    distinct = {context.design.identity(ref.key): ref for ref in refs}
     if len(distinct) > limits.TRANSACTION_ACTIONS:
         raise InvalidRequest(
             f"DynamoDB reads {limits.TRANSACTION_ACTIONS} items at one instant, not {len(distinct)}"
@@ -105,7 +104,7 @@ def get_together(context: Context, refs: Sequence[ItemRef[Any]]) -> Steps[tuple[
         return (yield from fetch_together(context, target, [r.key for r in distinct.values()]))
 
     found = dict(zip(distinct, (yield from routed(fetch)), strict=True))
-    return tuple(model_of(context, r.items, found[identity(context.design, r.key)]) for r in refs)
+    return tuple(model_of(context, r.items, found[context.design.identity(r.key)]) for r in refs)
 
 
 def fetch_together(context: Context, target: Target, keys: Sequence[Item]) -> Steps[list[Item]]:
@@ -128,8 +127,8 @@ def fetch_consistently(
     items, _, cause = yield from _get_batch(context, target, keys, True, entity)
     if cause is not None:
         raise cause
-    found = {identity(context.design, item): item for item in items}
-    return [found.get(identity(context.design, key), {}) for key in keys]
+    found = {context.design.identity(item): item for item in items}
+    return [found.get(context.design.identity(key), {}) for key in keys]
 
 
 def _get_item(

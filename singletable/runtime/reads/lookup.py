@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from singletable.codec.wire import Item, Unstorable
+from singletable.codec.wire import Item
 from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest, RetriesExhausted
+from singletable.runtime.classify import classify
 from singletable.runtime.context import Context
+from singletable.runtime.derived.base import owner_of
+from singletable.runtime.derived.guards import UniqueRule
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import known_entity
 from singletable.runtime.reads.get import fetch_consistently, fetch_together, model_of
 from singletable.runtime.routing import routed
-from singletable.runtime.writes.guards import guard_key, guards_in, owner_of
 from singletable.transport.steps import Steps
 
 
 def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, Any]) -> Steps[Any]:
+    """The model that holds the `given` values of the unique rule `name`, or None."""
     design, rule = items.design, items.entity.unique.get(str(name))
     if rule is None:
         hint = nearest(str(name), items.entity.unique)
@@ -23,16 +25,11 @@ def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, 
     if not rule.names_owner:
         raise InvalidRequest(f'the guards of unique "{name}" name no owner; use an index')
     values = items.keys.arguments(given, rule.fields, f'get_by("{name}")')
-    try:
-        key = guard_key(rule, values, (each.name for each in design.primary.attributes))
-    except Unstorable as fault:
-        raise items.keys.refusal(fault) from None
-    for attribute, template in rule.key.items():
-        items.keys.check_size(attribute, template, key[attribute]["S"])
+    key = UniqueRule(items, rule).key_for(values)
 
     def holds_it(item: Item) -> bool:
-        is_ours = bool(item) and known_entity(design, item) is items.entity
-        return is_ours and any(each.key == key for each in guards_in(items, item))
+        is_ours = bool(item) and classify(design, item).entity is items.entity
+        return is_ours and any(each.key == key for each in items.derived.held_by(item))
 
     def fetch() -> Steps[Item]:
         target = yield from context.router.home(items.entity, values, writing=False)

@@ -29,6 +29,8 @@ Order = tuple[tuple[Any, ...], Rank, tuple[Any, ...]]
 
 
 class PartitionReader:
+    """Reads one partition of one table, a page at a time, into `rows`."""
+
     def __init__(
         self,
         selection: Selection,
@@ -81,7 +83,7 @@ class PartitionReader:
             self.rows = sift(context.design, members, self._target, page, told)
             del page
             if self._tie_breakers:
-                self._settle_ties()
+                self._sort_ties()
             if self._skip_through is not None:
                 self.rows = [row for row in self.rows if self._is_new(self.order_of(row[0]))]
 
@@ -92,7 +94,7 @@ class PartitionReader:
         end = self._interval.low if self._selection.reverse else self._interval.high
         return _values(self._sort, start) in ((), (end,))
 
-    def _settle_ties(self) -> None:
+    def _sort_ties(self) -> None:
         rows = self.rows
         reached = _values(self._sort, self._start) if self._start else None
         whole = len(rows)
@@ -191,7 +193,7 @@ def _interval_tests(attribute: Attribute, interval: Interval) -> list[Condition[
 
 
 class QueryReader:
-    """Gives at most `wanted` rows. With `counting`, their items may hold only keys."""
+    """Merges a query's partitions into at most `wanted` rows. `counting` reads only keys."""
 
     def __init__(
         self,
@@ -244,7 +246,7 @@ class QueryReader:
             yield from together(
                 [s.fetch(members, self._wanted) for s in empty], context.concurrency
             )
-            rows = self._take_settled()
+            rows = self._take_ordered()
             self._streams = [stream for stream in self._streams if stream.rows or not stream.ended]
             if self._wanted is not None:
                 valid = valid_positions(rows)[: self._wanted]
@@ -291,7 +293,7 @@ class QueryReader:
             self._buckets_at_once *= 2
         return bool(self._streams)
 
-    def _take_settled(self) -> list[Match]:
+    def _take_ordered(self) -> list[Match]:
         """The rows that no unread item can come before."""
         streams, reverse = self._streams, self._selection.reverse
         if len(streams) == 1:
@@ -299,7 +301,7 @@ class QueryReader:
             return rows
         ends = [stream.order_of(stream.rows[-1][0]) for stream in streams if not stream.ended]
         frontier = (max if reverse else min)(ends, default=None)
-        settled = []
+        final = []
         for stream in streams:
             ordered = [(stream.order_of(row[0]), row) for row in stream.rows]
             if frontier is not None:
@@ -307,11 +309,11 @@ class QueryReader:
                     o for o in ordered if (o[0] >= frontier if reverse else o[0] <= frontier)
                 ]
             del stream.rows[: len(ordered)]
-            settled += ordered
+            final += ordered
         # Stable, so that equal keys keep the order in which DynamoDB will resume them.
-        settled.sort(key=lambda pair: pair[0], reverse=reverse)
-        self.ranks = [order[1] for order, _ in settled]
-        return [row for _, row in settled]
+        final.sort(key=lambda pair: pair[0], reverse=reverse)
+        self.ranks = [order[1] for order, _ in final]
+        return [row for _, row in final]
 
     def _members(self) -> dict[str, Member]:
         selection = self._selection
@@ -329,7 +331,7 @@ class QueryReader:
                         _interval_test(plan.index_design.sort[plan.fixed_sort].name, interval)
                     )
             decoder = context.decoder(plan, entity)
-            members[entity.name] = Member(decoder.decode, tests, decoder.refuse_misspelt)
+            members[entity.name] = Member(decoder.decode, tests)
         return members
 
     def _projection(self) -> list[str] | None:

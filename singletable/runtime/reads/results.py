@@ -18,7 +18,7 @@ Model_co = TypeVar("Model_co", covariant=True)
 
 @dataclass
 class Page(Generic[Model_co]):
-    """`cursor` asks for the next page, and `previous` for the one before. None: there is none."""
+    """One page of items. `cursor` asks for the next, and `previous` for the one before, if any."""
 
     items: list[Model_co]
     cursor: str | None
@@ -26,6 +26,8 @@ class Page(Generic[Model_co]):
 
 
 class Reader(Protocol):
+    """Gives the rows of a query or a scan, and None at their end."""
+
     def next_rows(self) -> Steps[list[Match] | None]: ...
 
 
@@ -45,12 +47,8 @@ class _OneReader:
         return rows or None
 
 
-def reader_of(selection: Selection) -> Reader:
-    return _OneReader(selection) if selection.plan.one else QueryReader(selection, selection.limit)
-
-
 def models_in(rows: list[Match]) -> Iterator[Any]:
-    """Empties `rows`: an item that is dropped once decoded spares the garbage collector."""
+    """The rows' models. It empties `rows`, which spares the garbage collector."""
     rows.reverse()
     while rows:
         item, decode = rows.pop()
@@ -66,37 +64,57 @@ def _collect(reader: Reader) -> Steps[list[Any]]:
     return models
 
 
-def read_all(selection: Selection) -> Steps[list[Any]]:
-    return _collect(reader_of(selection))
+class Results:
+    """The operations that take one query's items."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+
+    def reader(self) -> Reader:
+        """Gives the rows a page at a time."""
+        selection = self._selection
+        if selection.plan.one:
+            return _OneReader(selection)
+        return QueryReader(selection, selection.limit)
+
+    def all(self) -> Steps[list[Any]]:
+        """Every match."""
+        return _collect(self.reader())
+
+    def first(self) -> Steps[Any]:
+        """The first match, or None."""
+        selection = self._selection._replace(limit=_least(self._selection.limit, 1))
+        models = yield from Results(selection).all()
+        return models[0] if models else None
+
+    def one(self) -> Steps[Any]:
+        """The only match, or None. Raises MultipleFound."""
+        models = yield from _collect(_OneReader(self._selection))
+        return models[0] if models else None
+
+    def count(self) -> Steps[int]:
+        """The number of matches, which are validated only for a handler of invalid ones."""
+        selection, total = self._selection, 0
+        checks = selection.on_invalid is not None
+        reader = QueryReader(selection, selection.limit, counting=not checks)
+        while rows := (yield from reader.next_rows()):
+            total += sum(1 for _ in models_in(rows)) if checks else len(rows)
+        return total
+
+    def page(self, size: int, cursor: str | None) -> Steps[Page[Any]]:
+        """`size` matches from a cursor. Raises InvalidCursor."""
+        selection = self._selection
+        positive(size, "a page's size")
+        at = None if cursor is None else decode_cursor(selection, cursor)
+        if selection.plan.one:
+            return Page((yield from _collect(_OneReader(selection))), None)
+        if at and at.backward and (page := (yield from _page_before(selection, size, at))):
+            return page
+        # With nothing left before a position, the first page takes that one's place.
+        return (yield from _page_after(selection, size, at if at and not at.backward else None))
 
 
-def read_first(selection: Selection) -> Steps[Any]:
-    models = yield from read_all(selection._replace(limit=_least(selection.limit, 1)))
-    return models[0] if models else None
-
-
-def read_one(selection: Selection) -> Steps[Any]:
-    models = yield from _collect(_OneReader(selection))
-    return models[0] if models else None
-
-
-def read_count(selection: Selection) -> Steps[int]:
-    checks = selection.on_invalid is not None
-    reader, total = QueryReader(selection, selection.limit, counting=not checks), 0
-    while rows := (yield from reader.next_rows()):
-        total += sum(1 for _ in models_in(rows)) if checks else len(rows)
-    return total
-
-
-def read_page(selection: Selection, size: int, cursor: str | None) -> Steps[Page[Any]]:
-    positive(size, "a page's size")
-    at = None if cursor is None else decode_cursor(selection, cursor)
-    if selection.plan.one:
-        return Page((yield from _collect(_OneReader(selection))), None)
-    if at and at.backward and (page := (yield from _page_before(selection, size, at))):
-        return page
-    # With nothing left before a position, the first page takes that one's place.
-    after = at if at and not at.backward else None
+def _page_after(selection: Selection, size: int, after: Position | None) -> Steps[Page[Any]]:
     taken = after.taken if after else 0
     allowed = None if selection.limit is None else max(selection.limit - taken, 0)
     rows, ends, has_more = yield from _run(selection, size, allowed, after)

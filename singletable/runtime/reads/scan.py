@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from singletable import limits
 from singletable.codec.wire import Item
 from singletable.errors import InvalidRequest, Rerouted
+from singletable.runtime.classify import is_record
 from singletable.runtime.context import Context, positive
 from singletable.runtime.expressions.syntax import Expressions
 from singletable.runtime.expressions.terms import Condition, all_of, compares
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import is_record
 from singletable.runtime.reads.cursor import ScanCursors
 from singletable.runtime.reads.filters import (
     Filter,
@@ -155,7 +155,7 @@ class EntityScan:
     def rows_in(self, page: ScanPage) -> list[Match]:
         items, decoder = self.items, self.items.decoder
         tests = live_tests(items, self.context.now()) + self._tests
-        members = {items.entity.name: Member(decoder.decode, tests, decoder.refuse_misspelt)}
+        members = {items.entity.name: Member(decoder.decode, tests)}
         return sift(items.design, members, page.target, page.items, self.on_invalid)
 
     def page(self, size: int, cursor: str | None) -> Steps[Page[Any]]:
@@ -185,6 +185,8 @@ class EntityScan:
 
 
 class ScanReader:
+    """Gives the rows of an entity's scan, from all of its segments."""
+
     def __init__(self, subject: EntityScan) -> None:
         self._subject = subject
         self._scan: Scan | None = None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from singletable import limits
 from singletable.codec.records import value_in
+from singletable.compiler.design import Identity
 from singletable.errors import (
     BatchIncomplete,
     Failure,
@@ -14,15 +15,16 @@ from singletable.errors import (
     Rerouted,
     SingleTableError,
 )
+from singletable.runtime.actions import Action
 from singletable.runtime.batches import chunks, entries_of
 from singletable.runtime.context import Context
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import Identity, identity
 from singletable.runtime.routing import MOST_REROUTES, Target
-from singletable.runtime.writes.commit import commit_one, commit_together, may_pass_singly
+from singletable.runtime.writes.commit import commit_packed
 from singletable.runtime.writes.delete import Delete
-from singletable.runtime.writes.put import Put, is_conditional, needs_conditional_put, plain_put
-from singletable.runtime.writes.unconditional import Unconditional, Undone
+from singletable.runtime.writes.packing import Packer
+from singletable.runtime.writes.put import Put, is_conditional, stamped
+from singletable.runtime.writes.sending import Undone, send_copies
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps, Take, together
 
@@ -31,9 +33,11 @@ MOST_DOUBTED = 1000
 
 
 class BatchEntry(NamedTuple):
+    """One entry of a batch, ready to be routed by its `values` and sent."""
+
     identity: Identity
     values: Mapping[str, Any]
-    work: Any  # a BatchWriteItem request, or a Write where that would bypass a condition
+    work: Any  # an Action for BatchWriteItem, or a Write where that would bypass a condition
 
 
 Placed = tuple[Sequence[Target], list[BatchEntry]]  # several tables for a reference entity's copies
@@ -41,22 +45,26 @@ Taken = tuple[Any, Mapping[str, Any], BatchEntry | Exception]  # as given, its v
 
 
 def put_many(context: Context, items: EntityItems, models: Source) -> Steps[int]:
+    """Stores each model, and gives their number. Raises BatchIncomplete."""
+
     def plain(model: Any) -> BatchEntry:
-        stored, item = plain_put(items, model, copied=False)
+        stored, item = items.encode(stamped(items, model, "put"), copied=False)
         # Only its key: a window full of models would keep the garbage collector busy.
         values = stored.__dict__
         key = {n: values[n] if n in values else value_in(values, n) for n in items.keys.fields}
-        return BatchEntry(identity(items.design, item), key, {"PutRequest": {"Item": item}})
+        return BatchEntry(items.design.identity(item), key, Action(item, (), item))
 
-    conditional = needs_conditional_put(items)
+    conditional = items.versions or is_conditional(items)
     prepare = (lambda model: batch_entry(Put(items, model))) if conditional else plain
     return _whole(Batch(context, items, "put", prepare, Tally()), models)
 
 
 def delete_many(context: Context, items: EntityItems, keys: Source) -> Steps[int]:
+    """Deletes the item at each key, and gives their number. Raises BatchIncomplete."""
+
     def plain(given: Any) -> BatchEntry:
         values, key = items.key_of(given)
-        return BatchEntry(identity(items.design, key), values, {"DeleteRequest": {"Key": key}})
+        return BatchEntry(items.design.identity(key), values, Action(key, deletes=True))
 
     prepare = (lambda key: batch_entry(Delete(items, key))) if is_conditional(items) else plain
     return _whole(Batch(context, items, "delete", prepare, Tally()), keys)
@@ -69,7 +77,8 @@ def _whole(batch: "Batch", entries: Source) -> Steps[int]:
 
 
 def batch_entry(write: Write) -> BatchEntry:
-    return BatchEntry(identity(write.items.design, write.key), write.key_values, write)
+    """The entry of a write that has a condition."""
+    return BatchEntry(write.items.design.identity(write.key), write.key_values, write)
 
 
 class Tally:
@@ -117,6 +126,8 @@ class Batch:
         self.operation = operation
         self.prepare = prepare
         self.tally = tally
+        # A write that needs no transaction of its own would cost twice as much in one.
+        self._packer = Packer(context) if items.derived else Packer(context, most_actions=1)
 
     def run(self, given: Source) -> Steps[None]:
         """Windows follow one another, so of two entries for one key the later always wins."""
@@ -194,39 +205,29 @@ class Batch:
         return [(targets, [entries[at] for at in positions]) for targets, positions in placed]
 
     def _send(self, entries: list[BatchEntry], groups: list[Placed]) -> Steps[Undone]:
-        context, entity = self.context, self.items.entity
-        most = context.concurrency
-        if entries and not isinstance(entries[0].work, Write):
-            size = limits.BATCH_WRITE_ITEMS
-            steps = [self._plain(t, chunk) for t, group in groups for chunk in chunks(group, size)]
-        elif entity.unique:
-            # In order and one at a time: the earlier of two entries gets a unique value.
-            most, size = 1, max(1, limits.TRANSACTION_ACTIONS // (1 + 2 * len(entity.unique)))
-            steps = [self._packed(chunk) for _, group in groups for chunk in chunks(group, size)]
-        else:
-            steps = [self._singly([entry]) for _, group in groups for entry in group]
-        outcomes = yield from together(steps, most)
+        context, items = self.context, self.items
+        if entries and isinstance(entries[0].work, Write):
+            return (yield from self._commit(groups))
+        batches = [
+            send_copies(context, targets, [entry.work for entry in chunk], items)
+            for targets, group in groups
+            for chunk in chunks(group, limits.BATCH_WRITE_ITEMS)
+        ]
+        outcomes = yield from together(batches, context.concurrency)
         return {key: cause for outcome in outcomes for key, cause in outcome.items()}
 
-    def _plain(self, targets: Sequence[Target], entries: Sequence[BatchEntry]) -> Steps[Undone]:
-        items = self.items
-        writer = Unconditional(self.context, items.label, items.decoder.encrypted)
-        return writer.write_copies(targets, [entry.work for entry in entries])
-
-    def _packed(self, entries: Sequence[BatchEntry]) -> Steps[Undone]:
-        try:
-            yield from commit_together(self.context, [entry.work for entry in entries])
-        except SingleTableError as error:
-            if may_pass_singly(error):
-                return (yield from self._singly(entries))
-            return {entry.identity: error for entry in entries}
-        return {}
-
-    def _singly(self, entries: Sequence[BatchEntry]) -> Steps[Undone]:
+    def _commit(self, groups: list[Placed]) -> Steps[Undone]:
         undone: Undone = {}
-        for entry in entries:
-            try:
-                yield from commit_one(self.context, entry.work)
-            except SingleTableError as error:
-                undone[entry.identity] = error
+
+        def note(writes: Sequence[Write], error: Exception | None) -> None:
+            if error is not None:
+                undone.update((self.context.design.identity(each.key), error) for each in writes)
+
+        by_shard = [[entry.work for entry in group] for _, group in groups]
+        if self.items.derived:
+            for writes in by_shard:
+                yield from commit_packed(self._packer, writes, note)
+        else:
+            writes = [write for each in by_shard for write in each]
+            yield from commit_packed(self._packer, writes, note, self.context.concurrency)
         return undone

@@ -1,4 +1,4 @@
-"""Deleting an item, with its guards."""
+"""Deleting an item, with what is derived from it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,17 +8,17 @@ from pydantic import BaseModel
 
 from singletable.codec.wire import Item
 from singletable.errors import InvalidKey, InvalidRequest
+from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.expressions.terms import Condition, holds, missing
 from singletable.runtime.items import EntityItems
-from singletable.runtime.writes.actions import Action, Requirement
-from singletable.runtime.writes.guards import guards_need_reading
+from singletable.runtime.writes.plan import Prepared
 from singletable.runtime.writes.put import version_of
-from singletable.runtime.writes.requirements import Requirements, as_read, enforce
-from singletable.runtime.writes.write import KeyedWrite, Prepared
+from singletable.runtime.writes.requirements import Requirements, as_read
+from singletable.runtime.writes.write import KeyedWrite
 
 
 class Delete(KeyedWrite):
-    """Of the item at `key`, or of a `model`'s, which must then have its version or be gone."""
+    """Deletes the item at `key`, or a `model`'s, which must then have its version or be gone."""
 
     operation = "delete"
 
@@ -45,16 +45,16 @@ class Delete(KeyedWrite):
 
     @classmethod
     def must_read(cls, items: EntityItems, *, gives_model: bool = False) -> bool:
-        # With its guards it is a transaction, which does not return what it deleted.
-        return guards_need_reading(items) or (gives_model and bool(items.entity.unique))
+        # With derived writes it is a transaction, which does not return what it deleted.
+        return items.derived.needs_stored or (gives_model and bool(items.derived))
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        items, needs = self.items, Requirements(self.items, self.key, now)
-        requirements = needs.version(self.if_version) + needs.only_if(self.only_if, stored)
-        requirements[:0] = (
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
+        items = self.items
+        requirements = [
             each._replace(condition=each.condition | ~needs.is_there())
             for each in needs.version(self.held_version)
-        )
+        ]
+        requirements += needs.version(self.if_version) + needs.only_if(self.only_if, stored)
         if items.design.shares_keys(items.entity):
             if stored and not holds(needs.of_this_entity(), stored):
                 # Another entity's item is there, so the one to delete is absent.
@@ -63,18 +63,15 @@ class Delete(KeyedWrite):
             requirements.insert(0, Requirement(needs.of_this_entity()))
         if stored is not None:
             enforce(requirements, stored)
-        requirements += self.guards_unchanged(stored)
-        guards, result = self.guards_held(stored), None
-        if self.gives_model and stored == {} and items.entity.unique:
-            # One that comes after the read has guards to free.
+        requirements += self._inputs_unchanged(stored)
+        derived, result = self._derived(stored, None), None
+        if self.gives_model and stored == {} and items.derived:
+            # One that comes after the read has derived items to delete.
             requirements.append(Requirement(missing(items.design.partition_name)))
-        if self.gives_model and stored and guards:
-            result = items.model_in(stored, now)
+        if self.gives_model and stored and derived:
+            result = items.model_in(stored, needs.now)
             # One that is too wide for that is given as it was read.
             with suppress(InvalidRequest):
-                requirements = as_read(items, stored, items.managed, requirements)
+                requirements = as_read(items.design, items, stored, items.managed, requirements)
         action = Action(self.key, requirements, deletes=True)
-        return Prepared([action], result, guards, returns="ALL_OLD" if self.gives_model else None)
-
-    def result_in(self, returned: Item, now: float) -> Any:
-        return self.items.model_in(returned, now)
+        return Prepared([action], result, derived, "ALL_OLD" if self.gives_model else None)

@@ -46,9 +46,10 @@ BOUND_ERRORS = {
 
 
 class Edit(NamedTuple):
-    """`action` is set, remove, add, discard, append or prepend.
+    """One change, bound to an entity's attributes.
 
-    Or it is compute, where DynamoDB cannot, and its operand a function from the old to the new.
+    `action` is set, remove, add, discard, append or prepend. Or it is compute, where DynamoDB
+    cannot, and its operand a function from the old value to the new.
     """
 
     action: str
@@ -108,6 +109,8 @@ def bind_changes(
 
 
 class _Binder:
+    """Validates and encodes a change of one path, and so makes its Edit."""
+
     def __init__(self, items: EntityItems, path: Path) -> None:
         self.items = items
         self.path = path
@@ -350,20 +353,25 @@ def _outcome(edit: Edit, stored: Item, before: Item) -> Wire | None:
     current = value_at(before, edit.place.stored)
     current = None if current is None or "NULL" in current else current
     if "N" in operand:
-        if edit.place.shape.present.kind == "float" and "N" in (current or {}):
-            assert current is not None
-            total = scalars.EXACT.add(Decimal(current["N"]), Decimal(operand["N"]))
-            return scalars.FLOAT.encode(float(total))
-        return _sum("+", current or {"N": "0"}, operand)
+        return _added(edit.place.shape.present, current, operand)
     if edit.action in ("append", "prepend"):
         if current is not None and "L" not in current:
             raise Unstorable("the stored value is not a list")
-        ends = _members(current), operand["L"]
-        return {"L": [*ends[0], *ends[1]] if edit.action == "append" else [*ends[1], *ends[0]]}
+        return {"L": _combined(edit.action, _members(current), operand["L"])}
     if current is None and edit.action == "discard":
         return value_at(before, edit.place.stored)
-    given = _members(operand)
-    kept = [member for member in _members(current) if not any(same(member, g) for g in given)]
+    return _set_after(edit, _members(current), _members(operand))
+
+
+def _added(shape: Shape, current: Wire | None, amount: Wire) -> Wire:
+    if shape.kind == "float" and current and "N" in current:
+        total = scalars.EXACT.add(Decimal(current["N"]), Decimal(amount["N"]))
+        return scalars.FLOAT.encode(float(total))
+    return _sum("+", current or {"N": "0"}, amount)
+
+
+def _set_after(edit: Edit, held: list[Wire], given: list[Wire]) -> Wire:
+    kept = [member for member in held if not any(same(member, each) for each in given)]
     return _as_set(edit.place.shape.present, kept + given if edit.action == "add" else kept)
 
 
@@ -486,8 +494,8 @@ def _validated(
     items: EntityItems, stored: Item, edited: Item, edits: Sequence[Edit], version: int | None
 ) -> Any:
     values = items.codec.record.decode({"M": edited})
-    if name := items.entity.version:
-        values[name] = version or (values.get(name) or 0) + 1
+    if versions := items.versions:
+        values[versions.field] = version or versions.after(values.get(versions.field))
     try:
         return items.codec.validate(values)
     except ValidationError as error:

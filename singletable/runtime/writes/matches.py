@@ -9,39 +9,38 @@ from functools import partial
 
 from singletable.codec.wire import Item, comparable, same
 from singletable.errors import BatchIncomplete
+from singletable.runtime.actions import Action, Requirement, unchanged
+from singletable.runtime.classify import classify
 from singletable.runtime.expressions.terms import attributes_in, exists, holds
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import identity, known_entity, primary_key
 from singletable.runtime.reads.filters import Match, Skipped
-from singletable.runtime.reads.results import reader_of
+from singletable.runtime.reads.results import Results
 from singletable.runtime.reads.selection import Selection
-from singletable.runtime.writes.actions import Action, Requirement
 from singletable.runtime.writes.batch import Batch, BatchEntry, Tally, batch_entry
-from singletable.runtime.writes.guards import guard_inputs
+from singletable.runtime.writes.plan import Prepared
 from singletable.runtime.writes.put import is_conditional
-from singletable.runtime.writes.requirements import unchanged
-from singletable.runtime.writes.unconditional import entry_of
-from singletable.runtime.writes.write import Prepared, Write
+from singletable.runtime.writes.requirements import Requirements
+from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps
 
 
 class DeleteMatch(Write):
-    """`row` is what the query read. `matched` tells whether the last attempt was to delete."""
+    """Deletes the item of a `row` that a query read. `matched` tells whether it still did match."""
 
     operation = "delete"
 
     def __init__(self, selection: Selection, items: EntityItems, row: Item) -> None:
         values = items.decoder.valid_values(row, items.keys.fields)
-        super().__init__(items, values, primary_key(items.design, row))
+        super().__init__(items, values, items.design.key_of(row))
         self.selection, self.row, self.matched = selection, row, True
         self.filters = [each.conditions[items.entity.name] for each in selection.filters]
         is_whole = selection.plan.index_design.projection == "ALL"
-        self.reads_first = bool(items.entity.unique) and not is_whole
+        self.reads_first = bool(items.derived) and not is_whole
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         items, design, index = self.items, self.items.design, self.selection.plan.index_design
         seen = self.row if stored is None else stored
-        self.matched = stored is None or self._matches(stored, now)
+        self.matched = stored is None or self._matches(stored, needs.now)
         if not self.matched:
             return Prepared([])
         named = attributes_in(*self.filters)
@@ -50,19 +49,18 @@ class DeleteMatch(Write):
             *named,
             *(name for name, _ in index.attributes),
             *(name for field in in_keys for name in items.entity.keys_holding(field)),
-            *items.entity.attributes_of(guard_inputs(items.entity)),
+            *items.derived.attributes,
             *filter(None, [design.type_attribute, items.ttl_attribute]),
         } - self.key.keys()
         known = (name for name in watched if stored or design.projects(index, name))
         requirements = [Requirement(exists(design.partition_name)), *unchanged(seen, known)]
-        return Prepared(
-            [Action(self.key, requirements, deletes=True)], None, self.guards_held(seen)
-        )
+        action = Action(self.key, requirements, deletes=True)
+        return Prepared([action], None, self._derived(seen, None))
 
     def _matches(self, item: Item, now: float) -> bool:
         items, selection, plan = self.items, self.selection, self.selection.plan
         index = plan.index_design
-        if not index.holds(item) or known_entity(items.design, item) is not items.entity:
+        if not index.holds(item) or classify(items.design, item).entity is not items.entity:
             return False
         equal = index.attributes[: len(index.partition) + plan.fixed_sort]
         if items.is_expired(item, now) or not all(same(item[n], self.row[n]) for n, _ in equal):
@@ -77,7 +75,8 @@ class DeleteMatch(Write):
 
 def delete_matches(selection: Selection) -> Steps[int]:
     """Gives how many it deleted. Raises BatchIncomplete."""
-    reader = reader_of(selection._replace(consistent=not selection.plan.index_design.is_global))
+    consistent = selection._replace(consistent=not selection.plan.index_design.is_global)
+    reader = Results(consistent).reader()
     tally, deleted = Tally(), 0
     try:
         with tally:
@@ -94,11 +93,12 @@ def _delete_rows(selection: Selection, rows: Sequence[Match], tally: Tally) -> S
     for item, decode in rows:
         if isinstance(decode, Skipped):
             decode(item)
-    found = [(known_entity(context.design, i), i) for i, d in rows if not isinstance(d, Skipped)]
+    valid = (item for item, decode in rows if not isinstance(decode, Skipped))
+    found = [(classify(context.design, item).entity, item) for item in valid]
     for entity in selection.plan.entities:
         items = context.items(entity)
         writes = {
-            identity(context.design, item): DeleteMatch(selection, items, item)
+            context.design.identity(item): DeleteMatch(selection, items, item)
             for owner, item in found
             if owner is entity
         }
@@ -113,5 +113,5 @@ def _entry(selection: Selection, write: DeleteMatch) -> BatchEntry:
     by_key = selection.plan.index_design.name is None and not selection.filters
     # Each table's copy of a reference item is written without a condition.
     if items.entity.reference or (by_key and not is_conditional(items)):
-        return entry._replace(work=entry_of(write.key, None))
+        return entry._replace(work=Action(write.key, deletes=True))
     return entry

@@ -2,28 +2,22 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from singletable.codec.records import RecordField
 from singletable.codec.wire import Item, Unstorable, Wire
-from singletable.runtime.context import Context
-from singletable.runtime.expressions.terms import Clause, Condition, Value
+from singletable.runtime.actions import Action, Requirement, clauses_for, enforce, unchanged
+from singletable.runtime.expressions.terms import Condition
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import primary_key
-from singletable.runtime.routing import routed
-from singletable.runtime.writes.actions import Action, Requirement
-from singletable.runtime.writes.commit import commit_one
-from singletable.runtime.writes.guards import guards_need_reading, guards_of
-from singletable.runtime.writes.requirements import Requirements, enforce, unchanged
-from singletable.runtime.writes.unconditional import Unconditional, entry_of
-from singletable.runtime.writes.write import Prepared, Write
-from singletable.transport.steps import Steps
+from singletable.runtime.writes.plan import Prepared
+from singletable.runtime.writes.requirements import Requirements
+from singletable.runtime.writes.write import Write
 
 
 def version_of(items: EntityItems, model: BaseModel) -> int | None:
-    """None for an entity without versions."""
+    """The version that a caller's model has; None for an entity without versions."""
     items.check_type(model)
     name = items.entity.version
     version = (getattr(model, name, 0) or 0) if name else None
@@ -49,60 +43,42 @@ def stamped(
 
 def is_conditional(items: EntityItems) -> bool:
     """Whether even a bare put or delete depends on what is stored."""
-    return bool(items.entity.unique) or items.design.shares_keys(items.entity)
-
-
-def needs_conditional_put(items: EntityItems) -> bool:
-    return bool(items.entity.version) or is_conditional(items)
-
-
-def plain_put(items: EntityItems, model: BaseModel, *, copied: bool) -> tuple[Any, Item]:
-    """As `encode`, for a put that needs no condition."""
-    return items.encode(stamped(items, model, "put"), copied=copied)
-
-
-def put_one(
-    context: Context, items: EntityItems, model: BaseModel, only_if: Condition[Any] | None
-) -> Steps[Any]:
-    """The commonest write has nothing for a commit to work out, and goes straight to its table."""
-    if only_if is not None or items.entity.reference or needs_conditional_put(items):
-        return (yield from commit_one(context, Put(items, model, only_if)))
-    stored, item = plain_put(items, model, copied=True)
-
-    def write() -> "Steps[Any]":
-        target = yield from context.router.home(items.entity, vars(stored), writing=True)
-        writer = Unconditional(context, items.label, items.decoder.encrypted, single=True)
-        yield from writer.write_one([target], entry_of(item, item))
-        return stored
-
-    return (yield from routed(write))
+    return bool(items.derived) or items.design.shares_keys(items.entity)
 
 
 class WholeWrite(Write):
+    """A write that stores a caller's model. `model` is that as it will be stored."""
+
+    item: Item
+
     def __init__(
         self, items: EntityItems, model: BaseModel, only_if: Condition[Any] | None = None
     ) -> None:
-        self.version = version_of(items, model)
-        self.following: int | None = None
-        self.starts = self.operation == "create" or (self.operation == "put" and not self.version)
+        self.version: int | None = None  # the one that the caller has
         given = {}
-        if self.version is not None:
-            self.following = items.first_version() if self.starts else self.version + 1
-            given[str(items.entity.version)] = self.following
+        if versions := items.versions:
+            self.version = version_of(items, model)
+            given[versions.field] = (
+                versions.first() if self._is_new else versions.after(self.version)
+            )
         # A keyring may wait for KMS, which adding a write to an async transaction must not.
         at_once = not items.decoder.cipher.has_keyring
         model = stamped(items, model, self.operation, given)
         self.model, self.item = items.encode(model, sealed=at_once)
         # A copy, since the caller gets the model and may change it before a transaction is sent.
         values = dict(vars(self.model))
-        super().__init__(items, values, primary_key(items.design, self.item), only_if)
-        self.guards = guards_of(items, values, self.key) if items.entity.unique else []
+        super().__init__(items, values, items.design.key_of(self.item), only_if)
+        self.state = items.derived.state(self.key, values)
+
+    @property
+    def _is_new(self) -> bool:
+        return self.operation == "create" or (self.operation == "put" and not self.version)
 
     def _amend(self, name: str, value: Any) -> None:
         """Gives a field the value that the stored item calls for."""
         items, values = self.items, {**self.key_values, name: value}
         amended, self.item = items.encode(self.model.model_copy(update=values), sealed=False)
-        self.key_values, self.guards = vars(amended), guards_of(items, vars(amended), self.key)
+        self.key_values, self.state = vars(amended), items.derived.state(self.key, vars(amended))
         # A transaction has given its caller this model already.
         vars(self.model)[name] = self.key_values[name]
 
@@ -115,50 +91,52 @@ class WholeWrite(Write):
             self._amend(name, now)
 
     def _keep_version_rising(self, needs: Requirements, stored: Item | None) -> list[Requirement]:
-        items, name = self.items, self.items.entity.version
-        if not (name and self.following and self.starts):
+        """A new item may replace an expired one, whose version may be higher."""
+        versions = self.items.versions
+        if not (versions and self._is_new):
             return []
-        if stored and (last := items.version_in(stored)) >= self.following:
-            self.following = items.first_version(last)
-            self._amend(name, self.following)
-        return needs.below(self.following)
+        if stored and versions.of(stored) >= versions.of(self.item):
+            self._amend(versions.field, versions.first(versions.of(stored)))
+        return needs.below(versions.of(self.item))
 
 
 class Create(WholeWrite):
+    """Stores an item at a key that is free."""
+
     operation = "create"
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        needs = Requirements(self.items, self.key, now)
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.absent()
         if stored is not None:
             enforce(requirements, stored)
         requirements += self._keep_version_rising(needs, stored)
         action = Action(self.key, requirements, self._sealed())
-        return Prepared([action], self.model, (), self.guards)
+        return Prepared([action], self.model, self._derived({}, self.state))
 
 
 class Put(WholeWrite):
+    """Stores an item in place of whatever its key holds."""
+
     operation = "put"
 
     @classmethod
     def must_read(cls, items: EntityItems) -> bool:
-        return guards_need_reading(items)
+        return items.derived.needs_stored
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        needs = Requirements(self.items, self.key, now)
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.not_another_entity() + needs.version(self.version)
         requirements += needs.only_if(self.only_if, stored)
         if stored is not None:
             enforce(requirements, stored)
+            self._restamp(stored)
+            requirements += self._inputs_unchanged(stored)
         requirements += self._keep_version_rising(needs, stored)
-        self._restamp(stored)
-        before = [] if stored is None else self.guards_held(stored)
-        action = Action(self.key, requirements + self.guards_unchanged(stored), self._sealed())
-        return Prepared([action], self.model, before, self.guards)
+        action = Action(self.key, requirements, self._sealed())
+        return Prepared([action], self.model, self._derived(stored or {}, self.state))
 
 
 class Save(WholeWrite):
-    """An update of every declared attribute, so that undeclared ones stay."""
+    """Updates every declared attribute of an item, so that undeclared ones stay."""
 
     operation = "save"
 
@@ -174,8 +152,8 @@ class Save(WholeWrite):
         self.nested = [f for f in items.nested if _has_members(f, self.item.get(f.attribute))]
         self.reads_first = _save_reads(items, self.nested)
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        items, needs = self.items, Requirements(self.items, self.key, now)
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
+        items = self.items
         requirements = needs.present() + needs.version(self.version)
         requirements += needs.only_if(self.only_if, stored)
         if stored is not None:
@@ -187,17 +165,16 @@ class Save(WholeWrite):
             kept = [field.attribute for field in self.nested]
             if items.design.shared:
                 kept += items.keys.derived
-            requirements += unchanged(stored, kept)
-        clauses = [
-            Clause("SET", (name,), Value(wire))
-            for name, wire in item.items()
-            if name not in self.key
-        ]
-        clauses += [Clause("REMOVE", (name,)) for name in items.managed if name not in item]
-        action = Action(self.key, requirements + self.guards_unchanged(stored), clauses=clauses)
-        prepared = Prepared([action], self.model, self.guards_held(stored), self.guards)
+            requirements += unchanged(stored, kept) + self._inputs_unchanged(stored)
+        written = [name for name in (*item, *items.managed) if name not in self.key]
+        clauses = clauses_for({name: item.get(name) for name in written})
+        action = Action(self.key, requirements, clauses=clauses)
         # Attributes that a save keeps are part of a model with extras, as it is stored.
-        return prepared._replace(returns="ALL_NEW") if items.codec.record.has_extras else prepared
+        returns: Literal["ALL_NEW"] | None = "ALL_NEW" if items.codec.record.has_extras else None
+        if stored is not None:
+            undeclared = {name: wire for name, wire in stored.items() if name not in items.managed}
+            action = action._replace(updated=undeclared | item)
+        return Prepared([action], self.model, self._derived(stored, self.state), returns)
 
     def _keep_created(self, stored: Item | None) -> list[Requirement]:
         """The stored time stays. A model that was read has it, so that is assumed at first."""
@@ -227,7 +204,7 @@ class Save(WholeWrite):
 
 
 def _save_reads(items: EntityItems, nested: list[RecordField]) -> bool:
-    return guards_need_reading(items) or bool(nested) or items.design.shared
+    return items.derived.needs_stored or bool(nested) or items.design.shared
 
 
 def _has_members(field: RecordField, wire: Wire | None) -> bool:

@@ -5,15 +5,17 @@ from typing import Any
 
 from singletable import limits
 from singletable.codec.wire import Item, key_text
+from singletable.compiler.design import Design
 from singletable.errors import (
     AlreadyExists,
     ConditionFailed,
-    InvalidItem,
     InvalidRequest,
     NotFound,
     SingleTableError,
     VersionConflict,
 )
+from singletable.runtime.actions import Requirement, enforce, unchanged
+from singletable.runtime.classify import classify
 from singletable.runtime.expiry import passed, vacant
 from singletable.runtime.expressions.syntax import is_sendable
 from singletable.runtime.expressions.terms import (
@@ -28,65 +30,60 @@ from singletable.runtime.expressions.terms import (
     operators_in,
 )
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import primary_key, recognise
-from singletable.runtime.writes.actions import Requirement, first_unmet
 
 MOST_DOUBT_OPERATORS = limits.EXPRESSION_OPERATORS // 5
 
 
-def unchanged(stored: Item, attributes: Iterable[str]) -> list[Requirement]:
-    return [
-        Requirement(compares((name,), "=", stored[name]) if name in stored else missing(name))
-        for name in sorted(set(attributes))
-    ]
-
-
 def as_read(
-    items: EntityItems, stored: Item, attributes: Iterable[str], met: Sequence[Requirement] = ()
+    design: Design,
+    items: EntityItems | None,
+    stored: Item,
+    attributes: Iterable[str],
+    met: Sequence[Requirement] = (),
 ) -> list[Requirement]:
-    """That the item is there with these attributes unchanged, and still meets what it has `met`.
+    """That these attributes of the item are unchanged, and that it still meets what it has `met`.
 
-    A wide item needs more operators than DynamoDB allows, so less is asked of it: only what one of
-    our own writes can change. Raises InvalidRequest if that is still too much.
+    A wide item needs more operators than DynamoDB allows, so less is asked of it: only what a write
+    of its entity's `items` can change. Raises InvalidRequest if that is still too much.
     """
-    key = primary_key(items.design, stored)
-    there = Requirement(exists(next(iter(key))))
-    names = set(attributes) - key.keys()
+    if not stored:
+        return [Requirement(missing(design.partition_name))]
+    there = Requirement(exists(design.partition_name))
+    names = set(attributes) - design.key_of(stored).keys()
+    whole = [*(met or [there]), *unchanged(stored, names)]
+    if items is None or _is_sendable(whole):
+        return whole
     fixed = {items.codec.fields[name].attribute for name in items.keys.exact_fields}
     changeable = (names | attributes_in(*(r.condition for r in met))) - items.hidden - fixed
-    version = items.version_attribute
-    for asked in (
-        [*(met or [there]), *unchanged(stored, names)],
-        # An attribute that is equal to something shows that the item is there.
-        unchanged(stored, changeable) + [there] * changeable.isdisjoint(stored),
-        [there, *unchanged(stored, [version])] if version else [],
-    ):
-        if asked and is_sendable(*(each.condition for each in asked)):
-            return asked
+    narrow = unchanged(stored, changeable)
+    # An attribute that is equal to something shows that the item is there.
+    if changeable.isdisjoint(stored):
+        narrow.append(there)
+    if _is_sendable(narrow):
+        return narrow
+    if items.versions:
+        return [there, *unchanged(stored, [items.versions.attribute])]
     raise InvalidRequest(
         f"this write needs {len(changeable)} attributes of the {items.label} to stay as they were "
         f"read, and no condition of DynamoDB's can hold so many; give it a version= field"
     )
 
 
-def enforce(requirements: Sequence[Requirement], stored: Item) -> None:
-    """Raises what DynamoDB's answer would, for an item that has been read."""
-    unmet = first_unmet([each for each in requirements if each.failure], stored)
-    if unmet and unmet.failure:
-        raise unmet.failure(stored)
+def _is_sendable(requirements: Sequence[Requirement]) -> bool:
+    return is_sendable(*(each.condition for each in requirements))
 
 
 class Requirements:
-    """Each method gives a list, which is empty where there is nothing to ask."""
+    """Makes the parts of one write's condition, each as a list that may be empty."""
 
     def __init__(self, items: EntityItems, key: Item, now: float) -> None:
         self._items = items
         self._key = key
-        self._now = now
+        self.now = now
         self._partition = items.design.partition_name
 
     def absent(self) -> list[Requirement]:
-        free = vacant(self._items.design, self._items.entity, self._key, self._now)
+        free = vacant(self._items.design, self._items.entity, self.now)
         return [Requirement(free, self._taken)]
 
     def present(self) -> list[Requirement]:
@@ -108,22 +105,19 @@ class Requirements:
         return compares((name,), "=", {"S": self._items.entity.name}) | missing(name)
 
     def version(self, expected: int | None) -> list[Requirement]:
-        name = self._items.version_attribute
-        if not name or expected is None:
+        versions = self._items.versions
+        if versions is None or expected is None:
             return []
-        matches = compares((name,), "=", {"N": str(expected)})
-        if expected == 0:
-            matches |= missing(name) | compares((name,), "=", {"NULL": True})
 
         def conflict(stored: Item) -> SingleTableError:
-            live = not self._items.is_expired(stored, self._now)
+            live = not self._items.is_expired(stored, self.now)
             if not (stored and live):
                 absent = f"{self._subject} does not exist, so it has version 0, not {expected}"
                 return VersionConflict(f"{absent}; create() stores a new item")
-            found = stored.get(name, {}).get("N", 0)
+            found = versions.of(stored)
             return VersionConflict(f"{self._subject} has version {found}, not {expected}")
 
-        return [Requirement(self._if_live(matches), conflict)]
+        return [Requirement(self._if_live(versions.equals(expected)), conflict)]
 
     def only_if(self, condition: Condition[Any] | None, stored: Item | None) -> list[Requirement]:
         """We judge it where DynamoDB cannot: a field is only in a key, or is spelt another way."""
@@ -148,16 +142,16 @@ class Requirements:
 
     def below(self, version: int | None) -> list[Requirement]:
         """For a new item, which may replace one that has expired: a version never goes down."""
-        if version is None or not self._items.design.ttl_attribute:
+        versions = self._items.versions
+        if not (version and versions and self._items.design.ttl_attribute):
             return []
-        name = str(self._items.version_attribute)
-        return [Requirement(~compares((name,), ">=", {"N": str(version)}))]
+        return [Requirement(versions.is_below(version))]
 
     def _if_live(self, condition: Condition[Any]) -> Condition[Any]:
         """The condition, answering for an expired item as it does for an absent one."""
         if self._items.ttl_attribute is None:
             return condition
-        gone = passed(self._items.design, self._now)
+        gone = passed(self._items.design, self.now)
         return condition | gone if holds(condition, {}) else condition & ~gone
 
     @property
@@ -168,14 +162,10 @@ class Requirements:
         return AlreadyExists(f"{self._subject} cannot be written: an item is already there")
 
     def _not_found(self, stored: Item) -> SingleTableError:
-        try:
-            if stored:
-                recognise(self._items.design, stored)
-        except InvalidItem as unknown_type:
-            return unknown_type
-        return NotFound(f"{self._subject} does not exist")
+        found = classify(self._items.design, stored) if stored else None
+        return found.error if found and found.error else NotFound(f"{self._subject} does not exist")
 
     def _unmet(self, stored: Item) -> SingleTableError:
         error = ConditionFailed(f"{self._subject} does not meet only_if")
-        error.item = self._items.model_in(stored, self._now)
+        error.item = self._items.model_in(stored, self.now)
         return error

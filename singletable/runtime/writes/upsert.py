@@ -11,6 +11,7 @@ from typing import Any
 
 from singletable.codec.wire import Item, Unstorable, Wire, same_items
 from singletable.errors import InvalidItem, InvalidKey, InvalidRequest, InvalidStoredItem
+from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.expressions.fields import bind
 from singletable.runtime.expressions.syntax import Expressions, is_sendable
 from singletable.runtime.expressions.terms import (
@@ -24,16 +25,15 @@ from singletable.runtime.expressions.terms import (
     holds,
     missing,
 )
-from singletable.runtime.keys import primary_key
-from singletable.runtime.writes.actions import Action, Requirement
 from singletable.runtime.writes.edits import bind_changes, created
-from singletable.runtime.writes.guards import guards_of
-from singletable.runtime.writes.requirements import Requirements, enforce
+from singletable.runtime.writes.plan import Prepared
+from singletable.runtime.writes.requirements import Requirements
 from singletable.runtime.writes.update import Update
-from singletable.runtime.writes.write import Prepared
 
 
 class Upsert(Update):
+    """Updates an item, which starts from its key and the defaults if it is absent."""
+
     operation = "upsert"
     needs_a_change = False
 
@@ -41,8 +41,7 @@ class Upsert(Update):
         """An absent item has its defaults here, so `calls < 100` lets the first call through."""
         return bind(only_if, [self.items.entity])
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        needs = Requirements(self.items, self.key, now)
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         asked, there = self._asked(needs, stored), needs.is_there()
         if stored is None:
             assert self.direct is not None
@@ -60,12 +59,12 @@ class Upsert(Update):
     def _creation(self, needs: Requirements, stored: Item, asked: list[Requirement]) -> Prepared:
         (absent,) = needs.absent()
         enforce([absent, *asked], stored)
-        items = self.items
-        version = items.first_version(items.version_in(stored)) if items.entity.version else None
+        versions = self.items.versions
+        version = versions.first(versions.of(stored)) if versions else None
         model, item = self._fresh(version)
         requirements = [Requirement(absent.condition), *needs.below(version), *asked]
-        guards = guards_of(items, vars(model), self.key)
-        return Prepared([Action(self.key, requirements, item)], model, (), guards)
+        derived = self._derived({}, self.items.derived.state(self.key, vars(model)))
+        return Prepared([Action(self.key, requirements, item)], model, derived)
 
     def _fresh(self, version: int | None) -> tuple[Any, Item]:
         """The item that it creates. Raises InvalidItem or InvalidKey."""
@@ -77,7 +76,7 @@ class Upsert(Update):
             model, item = created(items, self._start, edits, version)
         except InvalidStoredItem as error:
             raise error.as_kind(InvalidItem) from None
-        if not same_items(primary_key(items.design, item), self.key):
+        if not same_items(items.design.key_of(item), self.key):
             raise InvalidItem(f"a validator would give the {items.label} another primary key")
         return model, item
 
@@ -104,12 +103,12 @@ class Upsert(Update):
         items = self.items
         if any(field.is_derived for field in items.codec.fields.values()):
             return None  # such a default differs from one item to the next
-        version = items.first_version() if items.entity.version else None
+        version = items.versions.first() if items.versions else None
         # What cannot be created may still be there to update.
         with suppress(InvalidItem, InvalidKey, InvalidRequest):
             model, fresh = self._fresh(version)
             clauses = [self._from_default(clause, version) for clause in changes]
-            if None in clauses or guards_of(items, vars(model), self.key):
+            if None in clauses or self._derived({}, items.derived.state(self.key, vars(model))):
                 return None
             taken = {*self.key, *(clause.path[0] for clause in changes)}
             others = [name for name in fresh if name not in taken]
@@ -139,7 +138,7 @@ class Upsert(Update):
         verb, (name, *inner), operand = clause
         if inner:
             return None
-        if name == self.items.version_attribute and version:
+        if version and self.items.versions and name == self.items.versions.attribute:
             start: Wire | None = {"N": str(version - 1)}
         else:
             field = next((e.place.field for e in self.edits if e.place.stored == clause.path), None)

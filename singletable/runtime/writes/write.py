@@ -1,9 +1,10 @@
 """What every kind of write has in common, and the one that only checks its item."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-from singletable.codec.wire import Item
+from singletable import limits
+from singletable.codec.wire import Item, item_size
 from singletable.errors import (
     Failure,
     InvalidItem,
@@ -11,38 +12,22 @@ from singletable.errors import (
     InvalidStoredItem,
     SingleTableError,
 )
+from singletable.runtime.actions import Action, Requirement, enforce, unchanged
 from singletable.runtime.context import positive
+from singletable.runtime.derived.base import DerivedWrite, ItemState
 from singletable.runtime.expressions.fields import bind
 from singletable.runtime.expressions.terms import Condition, exists, holds
 from singletable.runtime.items import EntityItems
-from singletable.runtime.writes.actions import Action, Requirement
-from singletable.runtime.writes.guards import (
-    Guard,
-    guard_inputs,
-    guards_in,
-    guards_need_reading,
-    guards_of,
-)
-from singletable.runtime.writes.requirements import Requirements, enforce, unchanged
-
-
-class Prepared(NamedTuple):
-    """A write's actions for one attempt. It has none if there is nothing to do.
-
-    If the one action goes alone, the item that it `returns` gives the result.
-    """
-
-    actions: Sequence[Action]
-    result: Any = None
-    guards_before: Sequence[Guard] = ()
-    guards_after: Sequence[Guard] = ()
-    returns: Literal["ALL_NEW", "ALL_OLD"] | None = None
+from singletable.runtime.writes.packing import Footprint
+from singletable.runtime.writes.plan import Plan, Prepared
+from singletable.runtime.writes.requirements import Requirements
 
 
 class Write:
     """One operation of the caller's. Creating it checks all that needs no stored item."""
 
     operation: str
+    item: Item | None = None  # what it stores, where that needs no stored item
 
     def __init__(
         self,
@@ -72,18 +57,34 @@ class Write:
         """Whether this kind of write needs the stored item, whatever its values."""
         return False
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        """Whether it can go to every table that has a copy of its item."""
+        return self.operation in ("put", "delete") and self.only_if is None
+
+    @property
+    def footprint(self) -> Footprint:
+        """The most that it takes of a transaction, as far as that is known without a read."""
+        others = self.items.derived.most_actions
+        units = limits.write_units(item_size(self.item or self.key)) + others
+        return Footprint(1 + others, 2 * units)
+
+    def prepare(self, plan: Plan) -> Prepared:
+        """Its part of the plan, from the items that the plan has seen. Raises its own error."""
+        return self._prepare(plan.stored(self.key), Requirements(self.items, self.key, plan.now))
+
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         """`stored` is None if the item has not been read, and `{}` if it is absent."""
         raise NotImplementedError
 
-    def learn(self, key: Item, item: Item, stored: Item | None) -> Item | None:
-        """What to prepare from next, now that `item` at `key` has shown an assumption wrong."""
-        return item
-
-    def result_in(self, returned: Item, now: float) -> Any:
-        """For a write that has been applied."""
+    def result_in(self, reply: Mapping[str, Any], prepared: Prepared, now: float) -> Any:
+        """What its caller is given, once it has been applied."""
+        if "Attributes" not in reply:
+            return prepared.result
+        if prepared.returns == "ALL_OLD":
+            return self.items.model_in(reply["Attributes"], now)
         try:
-            return self.items.decoder.decode(returned)
+            return self.items.decoder.decode(reply["Attributes"])
         except SingleTableError as error:
             cause = error if isinstance(error, InvalidItem) else InvalidItem(str(error))
             cause.applied = True
@@ -91,19 +92,24 @@ class Write:
             raise self.items.about(told, self.key_values) from None
 
     def failure(self, position: int, cause: Exception) -> Failure:
+        """Its entry in the error of a transaction."""
         key = self.items.keys.shown(self.key_values)
         return Failure(position, self.operation, self.items.label, key, cause)
 
-    def guards_held(self, stored: Item | None) -> list[Guard]:
-        if stored is None:
-            return guards_of(self.items, self.key_values, self.key)
-        return guards_in(self.items, stored) if stored else []
-
-    def guards_unchanged(self, stored: Item | None) -> list[Requirement]:
-        if stored is None or not guards_need_reading(self.items):
+    def _derived(self, stored: Item | None, after: ItemState | None) -> list[DerivedWrite]:
+        """What follows as it makes `after` of the item, which is read unless its key tells all."""
+        derived = self.items.derived
+        if not derived:
             return []
-        entity = self.items.entity
-        return unchanged(stored, entity.attributes_of(guard_inputs(entity)) - self.key.keys())
+        if stored is None:
+            return derived.between(derived.state(self.key, self.key_values), after)
+        return derived.between(derived.stored_state(stored), after)
+
+    def _inputs_unchanged(self, stored: Item | None) -> list[Requirement]:
+        """That the fields from which its derived writes were worked out are still as read."""
+        if stored is None or not self.items.derived.needs_stored:
+            return []
+        return unchanged(stored, self.items.derived.attributes - self.key.keys())
 
 
 class KeyedWrite(Write):
@@ -128,10 +134,11 @@ class KeyedWrite(Write):
 
 
 class Require(KeyedWrite):
+    """Fails a transaction unless the item exists and meets its conditions."""
+
     operation = "require"
 
-    def prepare(self, stored: Item | None, now: float) -> Prepared:
-        needs = Requirements(self.items, self.key, now)
+    def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.present() + needs.version(self.if_version)
         if stored is not None:
             enforce(requirements, stored)

@@ -1,0 +1,71 @@
+"""Derived writes: what a write of one item does to others, such as its guards.
+
+The application's writes, `load`, `audit`, `migrate` and the capacity estimate all ask these rules.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from singletable.codec.wire import Item
+from singletable.compiler.design import UniqueDesign
+from singletable.errors import InvalidKey
+from singletable.runtime.derived.base import Derivation, DerivedItem, DerivedWrite, ItemState
+from singletable.runtime.derived.guards import UniqueRule
+
+if TYPE_CHECKING:
+    from singletable.runtime.items import EntityItems
+
+KINDS: dict[type, type[Derivation]] = {UniqueDesign: UniqueRule}
+
+
+class DerivedWrites:
+    """All the rules of one entity. It is false if there are none."""
+
+    def __init__(self, items: "EntityItems") -> None:
+        self._items = items
+        self.rules = [KINDS[type(rule)](items, rule) for rule in items.entity.derived]
+        self.inputs = frozenset(name for rule in self.rules for name in rule.inputs)
+        self.attributes = items.entity.attributes_of(self.inputs)
+        self.needs_stored = any(rule.needs_stored for rule in self.rules)
+        self.most_actions = sum(rule.most_actions for rule in self.rules)
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
+
+    def state(self, key: Item, values: Mapping[str, Any]) -> ItemState:
+        """Of an item that has these values. Raises InvalidKey."""
+        derived = [each for rule in self.rules for each in rule.items_of(key, values)]
+        return ItemState(key, values, derived)
+
+    def stored_state(self, stored: Item) -> ItemState | None:
+        """Of a stored item, valid or not. None for an absent one, or if there are no rules."""
+        if not (stored and self.rules):
+            return None
+        key, values = self._items.design.key_of(stored), self._inputs_in(stored)
+        derived: list[DerivedItem] = []
+        for rule in self.rules:
+            # Another program may store a value that can have no key; the item must stay writable.
+            with suppress(InvalidKey):
+                derived += rule.items_of(key, values)
+        return ItemState(key, values, derived)
+
+    def held_by(self, stored: Item) -> list[DerivedItem]:
+        """The derived items that a stored item should have."""
+        state = self.stored_state(stored)
+        return list(state.derived) if state else []
+
+    def between(self, before: ItemState | None, after: ItemState | None) -> list[DerivedWrite]:
+        """The writes that follow as an item changes. None is no item, or one that was not read."""
+        return [write for rule in self.rules for write in rule.between(before, after)]
+
+    def _inputs_in(self, stored: Item) -> dict[str, Any]:
+        """A value that today's validators would refuse still has what it was given."""
+        decoder, fields = self._items.decoder, self._items.codec.fields
+        decoded = decoder.values(stored)
+        typed = {
+            name: decoded[name]
+            for name in self.inputs
+            if name in decoded and fields[name].shape.accepts(decoded[name])
+        }
+        return decoder.valid_values(stored, self.inputs - typed.keys()) | typed

@@ -1,0 +1,72 @@
+"""Counts a write's reads and actions from the fields that it changes, without any values."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from singletable.codec.wire import Wire
+from singletable.compiler.design import KeyDesign
+from singletable.runtime.derived.base import Outline
+from singletable.runtime.expressions.fields import locate
+from singletable.runtime.expressions.terms import Value
+from singletable.runtime.items import EntityItems
+from singletable.runtime.writes.delete import Delete
+from singletable.runtime.writes.direct import completeness, direct_together
+from singletable.runtime.writes.edits import UNKNOWN, Edit
+from singletable.runtime.writes.move import MoveItem
+from singletable.runtime.writes.put import Put, Save
+from singletable.runtime.writes.write import Write
+
+UPDATES = ("update", "upsert", "patch")
+
+
+class WriteCount(NamedTuple):
+    """What the plan of one write has, if its conditions hold."""
+
+    reads_first: bool
+    own_actions: int
+    derived: dict[str, int]  # the actions of each rule, by its name
+
+
+def count_write(
+    items: EntityItems,
+    operation: str,
+    sets: Collection[str],
+    adds: Collection[str],
+    leaves: Callable[[KeyDesign], bool],
+    *,
+    alone: bool,
+) -> WriteCount:
+    """For a write that sets some fields and adds to others, `alone` or in a transaction.
+
+    `leaves` tells whether the new values alone put the item outside a key's index.
+    """
+    if operation in UPDATES:
+        is_merged = operation == "patch" and any(field.name in sets for field in items.nested)
+        reads_first = is_merged or _update_reads(items, sets, adds, leaves)
+    elif operation == "delete":
+        reads_first = Delete.must_read(items, gives_model=alone)
+    else:
+        kinds: dict[str, type[Write]] = {"put": Put, "save": Save, "move": MoveItem}
+        reads_first = kinds.get(operation, Write).must_read(items)
+    outline = Outline(
+        changed={*sets, *adds},
+        comes_or_goes=not (sets or adds) and operation != "require",
+        moves=operation == "move",
+        is_blind=operation == "put" and not reads_first,
+    )
+    derived = {rule.name: rule.count(outline) for rule in items.derived.rules}
+    return WriteCount(reads_first, 2 if outline.moves else 1, derived)
+
+
+def _update_reads(
+    items: EntityItems,
+    sets: Collection[str],
+    adds: Collection[str],
+    leaves: Callable[[KeyDesign], bool],
+) -> bool:
+    def edit(action: str, name: str, operand: Wire, value: Any) -> Edit:
+        return Edit(action, (name,), locate([items.entity], (name,)), Value(operand), value)
+
+    edits = [edit("set", name, {"NULL": True}, None) for name in sets]
+    edits += [edit("add", name, {"N": "1"}, UNKNOWN) for name in adds]
+    return completeness(items, edits, None) is None or direct_together(items, edits, leaves) is None
