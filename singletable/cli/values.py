@@ -11,7 +11,6 @@ from singletable.codec.privacy import BadValue, discreet_fault
 from singletable.codec.shape import Shape
 from singletable.codec.wire import Unstorable, path_text
 from singletable.compiler.design import EntityDesign
-from singletable.compiler.entities import is_naive
 from singletable.formats.cells import Spelling
 from singletable.formats.plain_rows import from_cell
 
@@ -29,7 +28,8 @@ def parse_value(text: str, entity: EntityDesign, name: str, shape: Shape) -> Any
     try:
         value = from_cell(shape, text, SPELLING)
         is_instant = isinstance(value, datetime) and value.tzinfo is not None
-        if kind in ("datetime", "epoch_seconds") and not (is_instant or is_naive(field.info)):
+        is_naive = entity.codec.rules(field.path).zone_constraint == "naive"
+        if kind in ("datetime", "epoch_seconds") and not (is_instant or is_naive):
             raise BadValue(text, "has no zone; write it like 2026-03-01T09:30Z")
     except Unstorable as fault:
         fault.path = (*field.path, *fault.path)

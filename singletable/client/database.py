@@ -163,8 +163,7 @@ class AsyncDatabase:
         return AsyncRangeQuery(selection, self._driver_for(selection.plan.entities))
 
     def _driver_for(self, entities: Iterable[EntityDesign]) -> "AsyncDriver":
-        has_keyring = self.context.keyring is not None
-        return self._driver.aside_if(has_keyring and any(each.is_encrypted for each in entities))
+        return self._driver.aside_if(self.context.may_block(entities))
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

@@ -163,7 +163,7 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
     def __init__(self, context: Context, model: type[Model], driver: "AsyncDriver") -> None:
         self._context = context
         self._items = context.items_of(model)
-        self._driver = driver.aside_if(bool(self._items.decoder.encrypted))
+        self._driver = driver.aside_if(context.may_block([self._items.entity]))
         self._run = self._driver.run
 
     async def _commit(self, write: "runtime.Write") -> Model:

@@ -165,11 +165,6 @@ class EntityDesign(NamedTuple):
         return self.keys[None]
 
     @property
-    def is_encrypted(self) -> bool:
-        """Whether one of its fields is."""
-        return any(field.shape.present.is_encrypted for field in self.codec.fields.values())
-
-    @property
     def instants(self) -> set[str]:
         """The fields in which every write refuses a naive datetime."""
         keys = (key for key in self.keys.values() if not key.when)

@@ -2,10 +2,8 @@
 
 from bisect import bisect_left
 from datetime import UTC, datetime
-from typing import get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 from singletable.codec import scalars
@@ -185,20 +183,14 @@ def _check_reserved(
         )
 
 
-def is_naive(info: FieldInfo) -> bool:
-    """Whether the field is declared to hold times without a zone."""
-    kinds = (info.annotation, *get_args(info.annotation))
-    return any(getattr(kind, "__name__", "") == "NaiveDatetime" for kind in kinds)
-
-
 def _check_instants(entity: EntityDesign, findings: Findings) -> None:
     templates = (t for key in entity.keys.values() for t in key.templates.values())
     guarded = (t for rule in entity.unique.values() for t in rule.templates)
     keyed = {name for each in (*templates, *guarded) for name in each.fields}
     kept = {n for n in keyed if isinstance(entity.codec.fields[n].shape.present.form, IsoText)}
     used = {entity.ttl, *(keyed - kept)}
-    for name, info in entity.model.model_fields.items():
-        if name in used and is_naive(info):
+    for name in entity.codec.fields:
+        if name in used and entity.codec.rules((name,)).zone_constraint == "naive":
             findings.error(
                 "unstorable-type",
                 entity.location,

@@ -1,7 +1,7 @@
 """What every operation on one database needs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
 from singletable.codec.encryption import is_keyring
@@ -70,6 +70,10 @@ class Context:
         if entity.name not in self._items:
             self._items[entity.name] = EntityItems(self.design, entity, self.keyring, self.now)
         return self._items[entity.name]
+
+    def may_block(self, entities: Iterable[EntityDesign]) -> bool:
+        """Whether reading or writing their items can wait for the keyring."""
+        return bool(self.keyring) and any(self.items(each).decoder.encrypted for each in entities)
 
     def items_of(self, model: type) -> EntityItems:
         if not isinstance(model, type) or model not in self._by_model:

@@ -120,4 +120,4 @@ class AsyncSearchIndex(_Index[Model]):
         from singletable.transport.async_driver import AsyncDriver
 
         driver = AsyncDriver(self._indexer.context.concurrency)
-        return driver.aside_if(self._indexer.items.entity.is_encrypted)
+        return driver.aside_if(self._indexer.context.may_block([self._indexer.items.entity]))

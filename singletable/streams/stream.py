@@ -138,7 +138,7 @@ class Stream:
             try:
                 while parts := await self._async_driver.run(delivery.next()):
                     for handler, change in self._calls(parts):
-                        if change._items.decoder.encrypted:
+                        if self._context.may_block([change._items.entity]):
                             await self._async_driver.work(change._read_images)
                         if inspect.isawaitable(result := handler(change)):
                             await result
@@ -151,7 +151,8 @@ class Stream:
         # Here, so that a program without async code does not pay for importing asyncio.
         from singletable.transport.async_driver import AsyncDriver
 
-        return AsyncDriver(self._context.concurrency).aside_if(self._context.keyring is not None)
+        may_block = self._context.may_block(self._design.entities.values())
+        return AsyncDriver(self._context.concurrency).aside_if(may_block)
 
     def _deliveries(
         self, event: Mapping[str, Any], wanted: Collection[str]

@@ -142,7 +142,9 @@ def stored(cli, write, dynamodb):
 @pytest.fixture
 def page_of(cli, stored, tmp_path):
     def report(sample):
-        result = cli("report", "--sample", sample, "--out", "page.html")
+        result = cli(
+            "report", "--sample", sample, "--now", "2026-06-01T00:00Z", "--out", "page.html"
+        )
         assert result == (0, "", "wrote page.html\n")
         return (tmp_path / "page.html").read_text("utf-8")
 

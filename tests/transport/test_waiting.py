@@ -29,7 +29,7 @@ def slept(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("fault", "resent"),
+    ("fault", "has_ended"),
     [
         (error("InternalServerError", 500), True),
         (error("ServiceUnavailable", 503), True),
@@ -40,14 +40,11 @@ def slept(monkeypatch):
         (LOST_REPLIES["reset"], False),
     ],
 )
-def test_a_put_is_sent_again_only_after_dynamodbs_own_error(connect, server, fault, resent):
+def test_a_put_is_read_back_only_after_dynamodbs_own_error(connect, server, fault, has_ended):
     server.script = [fault, reply({})]
-    if resent:
+    with pytest.raises(OutcomeUnknown):
         connect()[Note].put(NOTE)
-    else:
-        with pytest.raises(OutcomeUnknown):
-            connect()[Note].put(NOTE)
-    assert ["Item" in request for request in server.requests] == [True, False, *[True] * resent]
+    assert ["Item" in each for each in server.requests] == ([True, False] if has_ended else [True])
 
 
 def test_a_write_is_signed_again_after_its_credentials_have_expired(connect, server):

@@ -1,7 +1,7 @@
 """What a query asks for, as a value: its partitions, and the sort keys in each."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby, islice, product
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from singletable.codec.wire import Item, Unstorable, Wire, comparable
 from singletable.compiler.design import Plan
 from singletable.compiler.intervals import EVERYTHING, Interval, hull, point, prefixed, successor
 from singletable.compiler.key_conditions import is_covered, leading_parts, next_slot
+from singletable.compiler.planner import readable
 from singletable.errors import InvalidKey, InvalidRequest
 from singletable.runtime.context import Context
 from singletable.runtime.expressions.terms import Condition, Ref, Value
@@ -29,12 +30,18 @@ class SortKey:
     """One entity's sort attribute under a pattern's arguments. Raises InvalidKey."""
 
     def __init__(
-        self, keys: EntityKeys, attribute: str, template: Template, by: Mapping[str, Any]
+        self,
+        keys: EntityKeys,
+        attribute: str,
+        template: Template,
+        by: Mapping[str, Any],
+        blanks: Collection[str],
     ) -> None:
         self._keys = keys
         self._attribute = attribute
         self._template = template
         self._slot = next_slot(template, by)
+        self._can_be_blank = self._slot is not None and self._slot.field in blanks
         self._prefix = ""
         if is_covered(template, by):
             self.interval = point(comparable(keys.render(attribute, template, by))[1])
@@ -48,14 +55,13 @@ class SortKey:
     @property
     def valued(self) -> Interval:
         """The keys of items that have the range field. Without an :optional one, a key ends."""
-        if self._slot and self._slot.optional and not self._slot.blank_is_none:
+        if self._slot and self._slot.optional and not self._can_be_blank:
             return Interval(low=self._prefix, low_open=True)
         return EVERYTHING
 
     def may_hold_none(self, interval: Interval) -> bool:
         """Whether the interval has the key that the range field gives both as None and as ""."""
-        is_alike = self._slot is not None and self._slot.blank_is_none
-        return is_alike and interval.holds(self._prefix)
+        return self._can_be_blank and interval.holds(self._prefix)
 
     def bound(self, operator: str, given: Any) -> tuple[Any, Interval]:
         """The bound as a value of the range field, and the keys on its side of it."""
@@ -206,20 +212,31 @@ def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selectio
         attribute.name: keys[0].render(attribute.name, template, by)
         for attribute, template in zip(sort[:position], plan.keys[0].sort, strict=False)
     }
+    blanks = _told_from_none(context, plan)
     sort_keys = tuple(
-        SortKey(entity_keys, sort[position].name, key.sort[position], by)
+        SortKey(entity_keys, sort[position].name, key.sort[position], by, blanks)
         for entity_keys, key in zip(keys, plan.keys, strict=True)
         if sort
     )
     intervals = tuple(each.interval for each in sort_keys)
     selection = Selection(context, plan, by, fixed, sort_keys, intervals)
-    if "" in by.values():
-        slots = (
-            slot for key in plan.keys for each in key.templates.values() for slot in each.slots
-        )
-        for name in {s.field for s in slots if s.blank_is_none and by.get(s.field) == ""}:
+    for name in blanks:
+        if by.get(name) == "":
             selection = selection.with_value(name)
     return selection._replace(consistent=True) if plan.consistent else selection
+
+
+def _told_from_none(context: Context, plan: Plan) -> list[str]:
+    """The fields whose "" has the key that None has, and which the index has to tell them apart."""
+    return [
+        slot.field
+        for entity, key in zip(plan.entities, plan.keys, strict=True)
+        for template in key.partition + key.sort
+        for slot in template.slots[-1:]
+        if slot.optional
+        and slot.blank_is_none
+        and readable(context.design, entity, plan.index_design, slot.field.partition(".")[0])
+    ]
 
 
 def _arguments(context: Context, plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -87,7 +87,9 @@ class Tally:
         if error is None and self.failures:
             self._stop()
         if error and self.failures and not isinstance(error, BatchIncomplete):
-            error.add_note(f"Before that, {BatchIncomplete(self.failures, self.consumed)}")
+            incomplete = BatchIncomplete(self.failures, self.consumed)
+            error.add_note(f"Before that, {incomplete}")
+            error.__cause__ = error.__cause__ or incomplete
 
     def add(self, entries: int, failures: Sequence[Failure]) -> None:
         """Counts a window. Raises BatchIncomplete if the batch cannot go on."""

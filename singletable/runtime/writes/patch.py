@@ -5,10 +5,11 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import AliasChoices, BaseModel, RootModel
 
 from singletable.codec.shape import MISMATCH, Shape
-from singletable.codec.wire import Wire
+from singletable.codec.wire import Unstorable, Wire
+from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest
 from singletable.runtime.expressions.terms import Change, Condition, Value
 from singletable.runtime.items import EntityItems
@@ -68,41 +69,57 @@ class _Merger:
 
     def change(self, items: EntityItems, name: str, given: Any) -> Change[Any]:
         field = items.codec.fields.get(name)
-        if field and field.shape.holds_records and self.members(given) is not None:
+        if field and field.shape.holds_records and self._has_parts(field.shape, given):
             # A copy, since the caller may change its own before a transaction is sent.
             given = Revision(partial(self._merged, field.shape, deepcopy(given)))
         return Change("set", (name,), Value(given))
 
-    def _merged(self, shape: Shape, given: Any, stored: Wire | None) -> Any:
-        """Input for the value's validator."""
+    def _has_parts(self, shape: Shape, given: Any) -> bool:
+        """A request's list may hold models of the request's own classes."""
+        member = shape.content.member
+        if self._in_request and member and isinstance(given, list):
+            return not all(map(member.accepts, given))
+        return self.members(given) is not None
+
+    def _merged(self, shape: Shape, given: Any, stored: Wire | None, is_held: bool = True) -> Any:
+        """Input for the value's validator. Unless `is_held` as a model holds it, it is input."""
         members = self.members(given)
         inner, stored = _unwrapped(shape, stored)
+        if self._in_request and inner.kind == "list" and inner.member and isinstance(given, list):
+            return [self._merged(inner.member, each, None, is_held) for each in given]
         if members is None or not inner.holds_records:
-            return shape.as_input(given)
+            return shape.as_input(given) if is_held else given
         if inner.kind == "dict" and inner.member:
             held = stored["M"] if stored else {}
             names = {key: (inner.child(key) or ("",))[0] for key in members}
             return {
-                key: self._merged(inner.member, each, held.get(names[key]))
+                key: self._merged(inner.member, each, held.get(names[key]), is_held)
                 for key, each in members.items()
             }
-        members = _by_field(inner, members)
-        if stored is None or not _may_stay(shape, inner, given, members):
-            is_whole = isinstance(given, BaseModel) and shape.accepts(given)
-            return given if is_whole else self._laid_over(inner, members, {"M": {}})
-        return self._laid_over(inner, members, stored)
+        is_model, members = isinstance(given, BaseModel), _by_field(inner, members)
+        if stored is not None and _stays(shape, inner, given, members):
+            return self._laid_over(inner, members, stored, is_model)
+        if (is_model and shape.accepts(given)) or shape.content.kind == "union":
+            return given if not is_model or shape.accepts(given) else dict(members)
+        return self._laid_over(inner, members, {"M": {}}, is_model)
 
-    def _laid_over(self, record: Shape, members: Mapping[str, Any], stored: Wire) -> Any:
+    def _laid_over(
+        self, record: Shape, members: Mapping[str, Any], stored: Wire, is_held: bool
+    ) -> Any:
         values = record.decode(stored) if record.kind == "record" else {}
         for name, given in members.items():
             field = record.fields.get(name)
             if field is None:
+                if record.kind == "record" and not record.has_extras:
+                    raise Unstorable(f'it has no field "{name}". {nearest(name, record.fields)}')
                 values[name] = given
                 continue
             held = stored["M"].get(field.attribute)
+            if held and record.is_frozen(name) and given != field.shape.validated(held):
+                raise Unstorable(f"its {name} is frozen, and cannot be changed")
             if held is None and field.default:
                 held = field.encode(field.default())
-            values[name] = self._merged(field.shape, given, held)
+            values[name] = self._merged(field.shape, given, held, is_held)
         return values
 
 
@@ -120,23 +137,37 @@ def _unwrapped(shape: Shape, stored: Wire | None) -> tuple[Shape, Wire | None]:
 
 
 def _by_field(record: Shape, members: Mapping[str, Any]) -> dict[str, Any]:
-    """A dict may name a field by its alias."""
-    aliases = {
-        field.info.validation_alias: name
-        for name, field in record.fields.items()
-        if isinstance(field.info.validation_alias, str)
-    }
+    """A dict may name a field by any of its aliases."""
+    aliases: dict[str, str] = {}
+    for name, field in record.fields.items():
+        declared = field.info.validation_alias
+        choices = declared.choices if isinstance(declared, AliasChoices) else [declared]
+        aliases |= {alias: name for alias in choices if isinstance(alias, str)}
     return {n if n in record.fields else aliases.get(n, n): v for n, v in members.items()}
 
 
-def _may_stay(shape: Shape, held: Shape, given: Any, members: Mapping[str, Any]) -> bool:
-    """Whether what was given is a part of the stored value, and not another of its union."""
+def _stays(shape: Shape, held: Shape, given: Any, members: Mapping[str, Any]) -> bool:
+    """Whether what was given is a part of the stored value, and not another member of its union.
+
+    Raises Unstorable if it could be either.
+    """
     if shape.content.kind != "union":
         return True
-    if isinstance(given, BaseModel) and shape.accepts(given):
-        return type(given) is held.annotation
+    if not _fits(held, members):
+        return not any(_fits(other.content, members) for other in shape.content.parts)
+    if isinstance(given, BaseModel) and shape.accepts(given) and not held.accepts(given):
+        raise Unstorable(
+            f"the request has a {type(given).__name__}, and all that it sets fits the stored "
+            f"{held.annotation.__name__} too; give the field that tells them apart"
+        )
+    return True
+
+
+def _fits(record: Shape, members: Mapping[str, Any]) -> bool:
+    """Whether it has all of these fields, and none contradicts a discriminator."""
+    fields = record.fields
     return all(
-        name in held.fields
-        and (len(held.fields[name].shape.options) != 1 or held.fields[name].shape.accepts(value))
-        for name, value in members.items()
+        name in fields
+        and (len(fields[name].shape.options) != 1 or fields[name].shape.accepts(value))
+        for name, value in _by_field(record, members).items()
     )

@@ -7,8 +7,9 @@ from typing import Annotated
 import pytest
 from pydantic import AwareDatetime, BaseModel
 
-from singletable import ConditionFailed, InvalidRequest, Key, Stored, Table, attr
+from singletable import ConditionFailed, Index, InvalidRequest, Key, Stored, Table, attr
 from singletable.forms import IsoText
+from tests.admin.designs import users
 
 NAIVE = datetime(2026, 3, 1, 12)
 AWARE = NAIVE.replace(tzinfo=UTC)
@@ -83,3 +84,16 @@ def test_a_bound_leaves_out_items_without_the_range_field(jobs):
 def test_empty_text_is_told_from_none_though_their_keys_are_alike(jobs):
     assert ids(jobs.query("by_name").lt("a")) == ids(jobs.query("named", name="")) == ["naive"]
     assert ids(jobs.query("by_name").starts_with("")) == ["aware", "naive"]
+
+
+def test_empty_text_counts_as_none_in_an_index_that_has_only_keys(dynamodb):
+    class Id(BaseModel):
+        id: str
+
+    index = Index("gsi1", projection="KEYS_ONLY")
+    key = Key("ALL", "N#{name:optional}", index="gsi1")
+    design = users(key, table={"indexes": [index]}, name=(str | None, None))
+    design.table.pattern("by_name", design.User, range="name", returns=Id)
+    db = dynamodb.open(design.table)
+    db[design.User].put_many([design.User(id="a", name="a"), design.User(id="none")])
+    assert ids(db.query("by_name").lt("b")) == ["a"]

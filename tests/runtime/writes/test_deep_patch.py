@@ -3,10 +3,11 @@
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, Base64Str, BaseModel, Field
 
 from singletable import InvalidItem, Key, Stored, Table, attr
 from singletable.forms import JsonText
+from tests.admin.designs import users
 
 
 class Quiet(BaseModel):
@@ -105,3 +106,49 @@ def test_an_invalid_member_is_named_and_nothing_changes(dynamodb):
     with pytest.raises(InvalidItem, match="alerts.quiet.start"):
         settings.patch({"alerts": {"quiet": {"start": 24}}}, id="u")
     assert settings.get(id="u") == STORED
+
+
+class Profile(BaseModel):
+    name: str = Field(default="", validation_alias=AliasChoices("name", "userName"))
+    motto: Base64Str = ""
+    owner: str = Field(default="ada", frozen=True)
+
+
+@pytest.fixture
+def profiles(dynamodb):
+    design = users(profile=(Profile, Profile()), all=(list[Profile], []))
+    repository = dynamodb.open(design.table)[design.User]
+    repository.put(design.User(id="a"))
+    return repository
+
+
+def test_a_nested_dict_is_read_as_pydantic_reads_input(profiles):
+    given = {"userName": "new", "motto": "Ynll", "owner": "ada"}
+    assert profiles.patch({"profile": given}, id="a").profile == Profile(**given)
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"), [({"owner": "bob"}, "owner is frozen"), ({"nmae": "x"}, 'no field "nmae"')]
+)
+def test_a_frozen_or_unknown_member_is_refused(profiles, given, reason):
+    with pytest.raises(InvalidItem, match=reason):
+        profiles.patch({"profile": given}, id="a")
+
+
+def test_a_requests_list_may_hold_its_own_classes(profiles):
+    class Part(BaseModel):
+        name: str | None = None
+
+    class Body(BaseModel):
+        all: list[Part]
+
+    assert profiles.patch(Body(all=[Part(name="x")]), id="a").all == [Profile(name="x")]
+
+
+def test_a_request_that_may_mean_either_member_of_a_union_is_refused(dynamodb):
+    settings = dynamodb.open(table)[Settings]
+    settings.put(STORED)
+    with pytest.raises(InvalidItem, match="tells them apart"):
+        settings.patch(Request(payment=Bank()), id="u")
+    with pytest.raises(InvalidItem, match='no field "extra"'):
+        settings.patch({"payment": {"name": "Bob", "extra": 1}}, id="u")

@@ -163,3 +163,14 @@ def test_two_writers_of_a_reference_item_leave_equal_copies(dynamodb, ours, thei
     dynamodb.before_request(interleave)
     ours(db[Country], "ours")
     assert dynamodb.items("shop0") == dynamodb.items("shop1") == dynamodb.items("shop2")
+
+
+def test_the_entries_in_doubt_can_be_read_when_the_source_raises(dynamodb):
+    def source():
+        yield from (Task(task_id=str(number)) for number in range(30))
+        raise ValueError("the file ends early")
+
+    dynamodb.faults.server_error()
+    with pytest.raises(ValueError, match="ends early") as raised:
+        dynamodb.open(tracker.table, concurrency=1)[Task].put_many(source())
+    assert len(raised.value.__cause__.failures) == 25

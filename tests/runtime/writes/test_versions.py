@@ -148,7 +148,7 @@ def test_a_new_item_goes_on_from_a_higher_version_that_is_still_stored(
 def test_a_version_of_32_bits_starts_at_random_so_that_a_stale_copy_loses(dynamodb):
     table, Lease = leases(lt=2**31)
     assert check(table) == []
-    repository = dynamodb.open(table)[Lease]
+    repository = dynamodb.open(table, clock=NOW.timestamp)[Lease]
     stale = repository.create(Lease(holder="A"))
     repository.delete(name="a")
     assert 1 <= repository.create(Lease(holder="B")).version <= 2**30
