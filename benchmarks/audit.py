@@ -16,8 +16,6 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from singletable.runtime.writes.guards import guards_of
-
 from benchmarks.measure import cpu_seconds, machine
 from benchmarks.replay import ROOT, ReplayServer
 from models.daintree import Customer, Order, OrderLine, table
@@ -27,7 +25,6 @@ from singletable.codec.wire import Item
 from singletable.compiler.compile import compile_table
 from singletable.compiler.definition import definition_of
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import primary_key
 
 SIZES = (10_000, 30_000, 100_000)
 SEGMENTS = 4
@@ -49,8 +46,8 @@ def customer_items(number: int) -> list[Item]:
     ):
         items = ENTITIES[type(model)]
         item = items.encode(model)[1]
-        guards = guards_of(items, vars(model), primary_key(DESIGN, item))
-        found += [item, *(guard.item(DESIGN) for guard in guards)]
+        guards = items.derived.state(DESIGN.key_of(item), vars(model)).derived
+        found += [item, *(guard.item for guard in guards)]
     return found
 
 

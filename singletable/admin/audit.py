@@ -9,25 +9,23 @@ from typing import Any, NamedTuple
 
 from singletable import Database, limits, runtime
 from singletable.admin.record import Records
-from singletable.admin.repair.forms import (
-    CurrentForms,
-    ItemForm,
-    ItemProblem,
-    Problem,
-    Problems,
-    UnknownForm,
+from singletable.admin.repair.expected import (
+    Expected,
+    ModelExpectations,
+    Unrepairable,
 )
 from singletable.admin.repair.gaps import Gaps
 from singletable.admin.repair.ledger import Ledger
 from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
-from singletable.admin.repair.repairs import Repairer
+from singletable.admin.repair.problems import ItemProblem, Problem, Problems
+from singletable.admin.repair.repairer import Repairer
 from singletable.admin.tables import drift, scan_pages, tables_of
 from singletable.codec.wire import Item, item_size, key_text, same
 from singletable.compiler.design import EntityDesign
 from singletable.compiler.findings import listed
 from singletable.formats.lock import read_lock
 from singletable.formats.lock.contents import lock_of
-from singletable.runtime import Context, ScanPage, Target
+from singletable.runtime import Context, ScanPage, Target, classify
 from singletable.transport.retries import as_job
 
 LARGE_ITEM_BYTES = limits.ITEM_BYTES * 4 // 5
@@ -115,18 +113,20 @@ def audit(
         if (digest := lock_of(context.design).digest) != record.digests[-1]:
             record.refuse_older([digest])
     with closing(Ledger()) as ledger:
-        forms = CurrentForms(context, Gaps(context.design, history, replaces=replace_existing))
-        settler = Repairer(
+        expectations = ModelExpectations(
+            context, Gaps(context.design, history, replaces=replace_existing)
+        )
+        repairer = Repairer(
             context,
-            forms,
+            expectations,
             ledger,
             write=fix,
-            whole=False,
+            all_or_nothing=False,
             replaces=replace_existing,
             reads=reads,
             writes=writes,
         )
-        job = _Audit(context, targets, forms, ledger, report)
+        job = _Audit(context, targets, expectations, ledger, report)
         page_size = PACED_PAGE_ITEMS if read_rate else None
         for page in scan_pages(
             context, segments, segments=runtime.segments_of(targets, segments), page_size=page_size
@@ -134,25 +134,27 @@ def audit(
             reads.wait(whole_read_units(job.read(page), consistent=False))
             if progress:
                 progress(len(page.items))
-        job.confirm(settler)
-        job.compare_copies(settler)
+        job.confirm(repairer)
+        job.compare_copies(repairer)
         report.partitions += job.largest_partitions()
     return report
 
 
 class _Audit:
+    """Notes suspects as the pages pass, and then reads each again to be sure."""
+
     def __init__(
         self,
         context: Context,
         targets: list[Target],
-        forms: CurrentForms,
+        expectations: ModelExpectations,
         ledger: Ledger,
         report: AuditReport,
     ) -> None:
         self._context = context
         self._design = context.design
         self._targets = targets
-        self._forms = forms
+        self._expectations = expectations
         self._ledger = ledger
         self._report = report
         self._indexes = context.design.all_indexes
@@ -163,8 +165,8 @@ class _Audit:
         total, weights = 0, []
         for item in page.items:
             total += (size := item_size(item))
-            if runtime.is_guard(design, item):
-                self._read_guard(source, item)
+            if classify(design, item).is_internal:
+                self._read_derived(source, item)
                 continue
             entity = self._read_item(source, item)
             if size >= LARGE_ITEM_BYTES:
@@ -179,8 +181,8 @@ class _Audit:
         self._report.scanned += len(page.items)
         return total
 
-    def _read_guard(self, source: int, guard: Item) -> None:
-        if runtime.has_passed(self._design, guard, self._context.now()):
+    def _read_derived(self, source: int, guard: Item) -> None:
+        if self._design.has_passed(guard, self._context.now()):
             self._report.expired += 1
         elif self._targets[source].keeps(None, guard):
             self._report.guards += 1
@@ -189,63 +191,61 @@ class _Audit:
     def _read_item(self, source: int, item: Item) -> EntityDesign | None:
         target = self._targets[source]
         try:
-            form = self._forms.of(item)
-        except UnknownForm as unfit:
+            expected = self._expectations.of(item)
+        except Unrepairable as unfit:
             self._tell(target, item, unfit.entity, unfit.fault)
             return unfit.entity
-        if form is None:
+        if expected is None:
             self._report.expired += 1
             return None
-        if self._is_at_home(target, form, item):
-            anonymous = (guard.text for guard in form.guards if guard.attributes is not None)
-            holders = [
-                self._ledger.other_holder(target.table_name, text, self._key(item))
-                for text in anonymous
-            ]
-            if form.faults or any(holders):
-                self._ledger.sight(source, runtime.identity(self._design, item), self._key(item))
-            for guard in form.guards:
-                self._sight(source, guard.item(self._design), item)
-        return form.entity
+        if self._is_at_home(target, expected, item):
+            key, identity = self._key(item), self._design.identity
+            anonymous = (identity(each.key) for each in expected.derived if not each.names_owner)
+            holders = [self._ledger.other_holder(target.table_name, at, key) for at in anonymous]
+            if expected.faults or any(holders):
+                self._ledger.sight(source, identity(item), key)
+            for derived in expected.derived:
+                self._sight(source, derived.item, item)
+        return expected.entity
 
-    def _is_at_home(self, target: Target, form: ItemForm, item: Item) -> bool:
-        held = target.keeps(form.entity, item)
-        self._report.entities[form.entity.label] += held
-        if form.entity.reference:
-            token = target.table_name, runtime.identity(self._design, item)
+    def _is_at_home(self, target: Target, expected: Expected, item: Item) -> bool:
+        held = target.keeps(expected.entity, item)
+        self._report.entities[expected.entity.label] += held
+        if expected.entity.reference:
+            token = target.table_name, self._design.identity(item)
             self._ledger.sight(EVERY_TABLE, token, self._key(item))
         elif not held:
             detail = "its shard is in another table, so no read finds it; is a move unfinished?"
-            self._tell(target, item, form.entity, ItemProblem("wrong-table", detail))
-        return held or form.entity.reference
+            self._tell(target, item, expected.entity, ItemProblem("wrong-table", detail))
+        return held or expected.entity.reference
 
     def _sight(self, source: int, guard: Item, subject: Item) -> None:
         """A sound guard is sighted twice: as it is stored, and as its owner would have it."""
         design = self._design
-        owner = runtime.owner_of(design, guard)
+        origin = classify(design, guard).origin
+        owner = origin.owner if origin else None
         expiry = guard.get(design.ttl_attribute) if design.ttl_attribute else None
-        token = runtime.identity(design, guard), owner and runtime.identity(design, owner), expiry
+        token = design.identity(guard), owner and design.identity(owner), expiry
         self._ledger.sight(source, token, self._key(subject))
 
-    def confirm(self, settler: Repairer) -> None:
+    def confirm(self, repairer: Repairer) -> None:
         """A scan is no snapshot, so what it suggests is read again, consistently."""
         for source, target in enumerate(self._targets):
             for keys in self._ledger.suspects(source, limits.BATCH_GET_KEYS):
-                subjects = [item for item in settler.fetch(target, keys).values() if item]
-                for guard in (
-                    item for item in subjects if runtime.is_anonymous(self._design, item)
-                ):
-                    self._tell(target, guard, None, UNOWNED)
-                for repair, written in settler.settle(target, subjects):
+                subjects = [item for item in repairer.fetch(target, keys).values() if item]
+                for item in subjects:
+                    if (origin := classify(self._design, item).origin) and origin.is_anonymous:
+                        self._tell(target, item, None, UNOWNED)
+                for repair, written in repairer.repair(target, subjects):
                     for fault in repair.faults:
                         fixed = written and fault.fixable
                         self._tell(target, repair.stored, repair.entity, fault, fixed)
 
-    def compare_copies(self, settler: Repairer) -> None:
+    def compare_copies(self, repairer: Repairer) -> None:
         for keys in self._ledger.suspects(EVERY_TABLE, limits.BATCH_GET_KEYS):
-            found = [settler.fetch(target, keys) for target in self._targets]
+            found = [repairer.fetch(target, keys) for target in self._targets]
             for key in keys:
-                copies = [{"M": each[runtime.identity(self._design, key)]} for each in found]
+                copies = [{"M": each[self._design.identity(key)]} for each in found]
                 pairs = zip(self._targets, copies, strict=True)
                 if others := [t.table_name for t, copy in pairs if not same(copy, copies[0])]:
                     detail = f"the copy in {listed(others)} differs; put or delete it again"
@@ -257,7 +257,7 @@ class _Audit:
                 yield Partition._make((self._targets[source].table_name, index.name, *figures))
 
     def _key(self, item: Item) -> Item:
-        return runtime.primary_key(self._design, item)
+        return self._design.key_of(item)
 
     def _tell(
         self,

@@ -1,21 +1,20 @@
 """The item in which a table records the revision of the design that all its items follow."""
 
-import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from singletable.admin.tables import tables_of
 from singletable.codec.wire import Item, same_items
-from singletable.compiler.design import Design
-from singletable.errors import InvalidRequest, OutcomeUnknown
+from singletable.compiler.design import RECORD_TEXT, Design
+from singletable.errors import InvalidRequest
 from singletable.runtime import (
-    RECORD_TEXT,
     Action,
+    ActionSender,
     Context,
     Target,
     fetch_consistently,
     routed,
-    send_actions,
     unchanged,
 )
 from singletable.transport.sync_driver import run
@@ -25,7 +24,7 @@ FORGET = "`singletable migrate --forget` deletes the record"
 
 
 class RevisionRecord(NamedTuple):
-    """`digests` are of the revisions passed, and end with the table's own."""
+    """What a table records: the `digests` of the revisions passed, ending with its own."""
 
     digests: Sequence[str]
     left: Sequence[str] = ()  # each "entity.attribute" of a former field that some item holds
@@ -92,31 +91,21 @@ class Records:
         members: Item = {name: {"L": [{"S": t} for t in texts]} for name, texts in lists.items()}
         for target, stored in self._stored:
             if (item := (self._key or {}) | members) != stored:
-                self._send(target, Action({}, unchanged(stored, [REVISIONS]), item))
+                self._send(target, stored, Action(item, unchanged(stored, [REVISIONS]), item))
         return self._key is not None
 
     def clear(self) -> bool:
         """Whether there was any."""
         for target, stored in self._stored:
             if stored:
-                self._send(target, Action(self._key or {}, [], deletes=True))
+                self._send(target, stored, Action(self._key or {}, [], deletes=True))
         return bool(self.found)
 
-    def _send(self, target: Target, action: Action) -> None:
-        """Not in a transaction, which a strongly consistent global table refuses.
-
-        A second try is harmless: a put has its condition, and without a record more is checked.
-        """
-        context, entries = self._context, [action.entry(target.table_name)]
-        for failures in range(1, context.retry.attempts + 1):
-            try:
-                answer = run(routed(lambda: send_actions(context, target, entries)))
-                break
-            except OutcomeUnknown:
-                if failures == context.retry.attempts:
-                    raise
-                time.sleep(context.retry.pause(failures).seconds)
-        if answer.unmet and not same_items(answer.unmet[0], action.item or {}):
+    def _send(self, target: Target, stored: Item, action: Action) -> None:
+        """Not in a transaction, which a strongly consistent global table refuses."""
+        action = action._replace(is_untouched=partial(same_items, stored))
+        answer = run(routed(lambda: ActionSender(self._context, target).send([action])))
+        if answer.unmet and action.judge(answer.unmet[0]) != "written":
             raise InvalidRequest(
                 f'another job changed the record of "{target.table_name}" during this run, as '
                 "`load` does; run this again"

@@ -7,25 +7,19 @@ from singletable import limits
 from singletable.capacity.sizes import Population, Populations, check_sparse
 from singletable.capacity.traffic import (
     OPERATIONS,
+    Mistakes,
     TrafficCall,
     TrafficProblem,
     TrafficStep,
     allow_only,
 )
-from singletable.capacity.units import (
-    QuerySize,
-    Touch,
-    Usage,
-    copies,
-    entry_writes,
-    read_units,
-    write_units,
-)
+from singletable.capacity.units import QuerySize, Touch, Usage, copies
 from singletable.compiler.design import Design, KeyDesign, Plan
 from singletable.compiler.explain import shard_count
 from singletable.compiler.findings import counted, listed, nearest
 from singletable.compiler.sharding.design import reach_of
-from singletable.runtime import EntityItems, reads_first
+from singletable.limits import entry_writes, read_units, write_units
+from singletable.runtime import EntityItems, count_write
 
 RATE = ("per_second", "keys")
 
@@ -88,16 +82,24 @@ def _query(design: Design, plan: Plan, census: Populations, call: TrafficCall, k
         raise TrafficProblem(
             f"{key}.consistent", f"the global index {index.name} has no such reads"
         )
-    members = [census.of(entity.label, key) for entity in plan.entities]
+    members, mistakes = [], Mistakes()
+    for entity in plan.entities:
+        with mistakes.noting():
+            members.append(census.of(entity.label, key))
+    with mistakes.noting():
+        items = _items(plan, call, key)
+    with mistakes.noting():
+        buckets = _buckets(plan, call, key)
+    mistakes.raise_any()
     weights = [member.count_in(index) or 1 for member in members]
     total = sum(m.bytes_in(index) * weight for m, weight in zip(members, weights, strict=True))
     size = QuerySize(
-        _items(plan, call, key),
+        items,
         total / sum(weights),
         call.consistent,
         limited=call.limit is not None,
         shards=shard_count(plan),
-        buckets=_buckets(plan, call, key),
+        buckets=buckets,
         tables=reach_of(design.sharding, plan).most_tables if design.sharding else 1,
         by=plan.by,
     )
@@ -130,6 +132,8 @@ SETTINGS = {
     "put": ("set", "outside"),
     "save": ("set", "outside"),
     "update": ("set", "add", "outside"),
+    "upsert": ("set", "add", "outside"),
+    "patch": ("set", "outside"),
     "delete": ("outside",),
     "move": ("set", "outside"),
     "require": (),
@@ -145,10 +149,12 @@ def write_usage(design: Design, census: Populations, name: str, call: TrafficCal
             raise TrafficProblem(f"{key}.require", "this belongs inside transaction = [...]")
     else:
         allow_only(call, key, "a transaction", *RATE, "transaction")
-        writes = [
-            _WriteUsage(design, census, step, f"{key}.transaction[{position}]", ("count",))
-            for position, step in enumerate(call.transaction)
-        ]
+        writes, mistakes = [], Mistakes()
+        for position, step in enumerate(call.transaction):
+            with mistakes.noting():
+                at = f"{key}.transaction[{position}]"
+                writes.append(_WriteUsage(design, census, step, at, ("count",)))
+        mistakes.raise_any()
     actions = sum(write.actions for write in writes)
     check_actions(actions, key)
     atomic = call.transaction is not None or actions > 1
@@ -197,11 +203,9 @@ class _WriteUsage:
         self.reads_back = self.copies > 1 and self.operation != "require"
         self.count = step.count * (1 if self.operation == "require" else self.copies)
         self._comes_or_goes = not self._changed and self.operation != "require"
-        self._own_actions = 2 if self.operation == "move" else 1
-        self.reads_first = reads_first(
+        self.reads_first, self._own_actions, self._guards = count_write(
             self._items, self.operation, [*step.set, *stamped], step.add, self._leaves, alone=alone
         )
-        self._guards = {name: self._guard_actions(name) for name in self._entity.unique}
         self.actions = step.count * (self._own_actions + sum(self._guards.values()))
 
     @property
@@ -226,7 +230,7 @@ class _WriteUsage:
                     )
                 if setting == "add" and "N" not in fields[name].shape.tags:
                     raise TrafficProblem(at, f"{name} is not a number; list it under set")
-        if self.operation in ("save", "update") and not self._changed:
+        if self.operation in ("save", "update", "upsert", "patch") and not self._changed:
             raise TrafficProblem(f"{key}.set", "this is required: which fields change?")
         if self.operation == "move" and self._changed.isdisjoint(entity.primary.inputs):
             raise TrafficProblem(
@@ -237,15 +241,6 @@ class _WriteUsage:
         """Whether the new values alone show that the item ends outside a sparse index."""
         deciding = not self._changed.isdisjoint((*key.when, *key.optional))
         return deciding and key.index_design.name in self._step.outside
-
-    def _guard_actions(self, rule: str) -> int:
-        if not self._changed.isdisjoint(self._entity.unique[rule].inputs):
-            return 2  # the old value's guard is freed, and the new one's claimed
-        # A guard holds its owner's key and expiry. A put that has not read cannot tell that it
-        # holds the guard already.
-        rewritten = self.operation == "move" or self._entity.ttl in self._changed
-        blind = self.operation == "put" and not self.reads_first
-        return int(self._comes_or_goes or rewritten or blind)
 
     def touches(self, factor: int) -> Iterator[Touch]:
         """A transaction's `factor` applies to the table. Indexes are written afterwards, once."""

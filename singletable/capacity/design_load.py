@@ -17,7 +17,9 @@ class DesignLoad:
 
     def writes(self, design: Design) -> dict[str, float]:
         # The counts of items may name indexes that are yet to be designed.
-        census = Populations(design, self._traffic.model_copy(update={"items": {}}), ())
+        mistakes = Mistakes()
+        census = Populations(design, self._traffic.model_copy(update={"items": {}}), (), mistakes)
+        mistakes.raise_any()
         rates = dict.fromkeys(design.entities, 0.0)
         for name, call in self._traffic.writes.items():
             for step in call.transaction or [call]:

@@ -13,6 +13,7 @@ from singletable.capacity.forecast import Flow, forecast, implied_spreads
 from singletable.capacity.heat import Heat
 from singletable.capacity.sizes import Population, Populations
 from singletable.capacity.traffic import (
+    Mistakes,
     Spread,
     Traffic,
     TrafficCall,
@@ -89,15 +90,12 @@ def estimate_file(design: Design, path: Path, sample: Iterable[Item] = ()) -> Es
 
 
 def estimate_of(design: Design, traffic: Traffic, sample: Iterable[Item] = ()) -> Estimate:
-    """Raises TrafficProblem."""
-    census, scale = Populations(design, traffic, sample), traffic.scale
-    rated = [
-        _Rated(name, "read", call, call.per_second * scale, read_usage(design, census, name, call))
-        for name, call in traffic.reads.items()
-    ] + [
-        _Rated(n, "write", call, call.per_second * scale, write_usage(design, census, n, call))
-        for n, call in traffic.writes.items()
-    ]
+    """What the traffic costs on the design. Raises TrafficProblem, with every mistake found."""
+    mistakes = Mistakes()
+    census = Populations(design, traffic, sample, mistakes)
+    rated = _rated(design, traffic, census, mistakes)
+    flows = _flows(design, traffic, census, rated, mistakes)
+    mistakes.raise_any()
     if not (rated or census.populations):
         raise TrafficProblem(
             "items", "the file is empty; it needs [items], and [reads] or [writes]"
@@ -105,7 +103,6 @@ def estimate_of(design: Design, traffic: Traffic, sample: Iterable[Item] = ()) -
     billed = [design.primary, *(index for index in design.indexes.values() if index.is_global)]
     loads = [_index_load(design, traffic, census, rated, index) for index in billed]
     requests = sum(each.per_second * each.usage.requests for each in rated)
-    queried = {e.call.pattern or e.name for e in rated if e.usage.touches[0].query}
     prices = traffic.prices.model_dump(exclude={"region", "date"})
     return Estimate(
         calls_per_second=sum(each.per_second for each in rated),
@@ -120,15 +117,34 @@ def estimate_of(design: Design, traffic: Traffic, sample: Iterable[Item] = ()) -
         calls=tuple(_call_load(design, traffic, each) for each in rated),
         indexes=tuple(loads),
         entities=tuple(_entity_size(design, each) for each in census.populations.values()),
-        uncounted=(
-            *(e.label for e in design.entities.values() if e.label not in census.populations),
-            *(name for name in design.plans if name not in queried),
-        ),
+        uncounted=_uncounted(design, census, rated),
         on_demand=cost.on_demand_bill(design, traffic.prices, loads),
         provisioned=cost.provisioned_bill(design, traffic.prices, loads),
         prices={"source": cost.price_source(traffic.prices), **prices},
-        heat=forecast(design, _flows(design, traffic, census, rated), requests * traffic.peak),
+        heat=forecast(design, flows, requests * traffic.peak),
     )
+
+
+def _rated(
+    design: Design, traffic: Traffic, census: Populations, mistakes: Mistakes
+) -> list[_Rated]:
+    rated = []
+    for name, call in traffic.reads.items():
+        with mistakes.noting():
+            usage = read_usage(design, census, name, call)
+            rated.append(_Rated(name, "read", call, call.per_second * traffic.scale, usage))
+    for name, call in traffic.writes.items():
+        with mistakes.noting():
+            usage = write_usage(design, census, name, call)
+            rated.append(_Rated(name, "write", call, call.per_second * traffic.scale, usage))
+    return rated
+
+
+def _uncounted(design: Design, census: Populations, rated: list[_Rated]) -> tuple[str, ...]:
+    queried = {each.call.pattern or each.name for each in rated if each.usage.touches[0].query}
+    entities = (each.label for each in design.entities.values())
+    patterns = (name for name in design.plans if name not in queried)
+    return *(label for label in entities if label not in census.populations), *patterns
 
 
 def _call_load(design: Design, traffic: Traffic, rated: _Rated) -> CallLoad:
@@ -207,18 +223,17 @@ def _entity_size(design: Design, population: Population) -> EntitySize:
 
 
 def _flows(
-    design: Design, traffic: Traffic, census: Populations, rated: list[_Rated]
+    design: Design, traffic: Traffic, census: Populations, rated: list[_Rated], mistakes: Mistakes
 ) -> list[Flow]:
     def checked(
         spreads: Mapping[str, Spread], at: str, entities: Iterable[EntityDesign], whose: str
     ) -> Mapping[str, Spread]:
         keys = (key for entity in entities for key in entity.keys.values())
         fields = dict.fromkeys(name for key in keys for name in key.fields)
-        for name in spreads:
-            if name not in fields:
-                raise TrafficProblem(
-                    f"{at}.{name}", f"no {whose} has this field. {nearest(name, fields)}"
-                )
+        for name in (name for name in spreads if name not in fields):
+            with mistakes.noting():
+                reason = f"no {whose} has this field. {nearest(name, fields)}"
+                raise TrafficProblem(f"{at}.{name}", reason)
         return spreads
 
     implied = implied_spreads(census.populations.values())

@@ -11,9 +11,8 @@ from singletable.capacity.heat import RANKS, Demand, Heat, HeatRow, KeyLoad, sat
 from singletable.capacity.sizes import Population
 from singletable.capacity.traffic import Spread, TrafficProblem
 from singletable.capacity.units import Touch, table_count
-from singletable.compiler.design import Design, EntityDesign, IndexDesign
+from singletable.compiler.design import Design, EntityDesign, IndexDesign, guard_prefix
 from singletable.compiler.hot_keys import partition_home, shard_slots
-from singletable.runtime import guard_prefix
 
 BUSIEST = 100
 Shares = tuple[float, ...]

@@ -14,12 +14,19 @@ from singletable.capacity.heat import RANKS, Demand, Heat, HeatRow, KeyLoad, sat
 from singletable.capacity.recorder import FORMAT
 from singletable.capacity.traffic import Amount
 from singletable.codec.wire import path_text
-from singletable.compiler.design import Design, EntityDesign, IndexDesign, KeyDesign
+from singletable.compiler.design import (
+    GUARD_PREFIX,
+    Design,
+    EntityDesign,
+    IndexDesign,
+    KeyDesign,
+    guard_parts,
+    guard_prefix,
+)
 from singletable.compiler.findings import listed
 from singletable.compiler.hot_keys import partition_home, shard_slots, spreading_fields
 from singletable.errors import TrafficError
 from singletable.limits import PARTITION_WRITE_UNITS
-from singletable.runtime import GUARD_PREFIX, guard_parts, guard_prefix
 from singletable.transport.observation import READS, WRITES
 from singletable.transport.protocol import THROTTLED
 

@@ -6,14 +6,14 @@ from math import ceil
 from statistics import fmean
 from typing import Literal
 
-from singletable.capacity.traffic import Items, Traffic, TrafficProblem
+from singletable.capacity.traffic import Items, Mistakes, Traffic, TrafficProblem
 from singletable.codec.shape import Shape
 from singletable.codec.slot import Slot, digest
 from singletable.codec.template import Template
 from singletable.codec.wire import Item, item_size, text_size, value_size
-from singletable.compiler.design import Design, EntityDesign, IndexDesign
+from singletable.compiler.design import OWNER, Design, EntityDesign, IndexDesign, guard_prefix
 from singletable.compiler.findings import nearest
-from singletable.runtime import Guard, guard_prefix, recognise
+from singletable.runtime import classify
 
 # Guesses, for an entity with neither `bytes` nor sample items.
 TEXT_BYTES = 26
@@ -65,28 +65,31 @@ class Population:
         unique = self.entity.unique[rule]
         texts = dict.fromkeys(owner, guard_prefix(rule) + digest(""))
         texts |= {n: "x" * round(_key_bytes(t, self.entity)) for n, t in unique.key.items()}
-        key: Item = {name: {"S": text} for name, text in texts.items()}
-        own = unique.attribute_sources
-        attributes = None if own is None else {n: {"S": str(text)} for n, text in own.items()}
-        guard = Guard(unique, key, owner, EXPIRY if self.entity.ttl else None, attributes)
-        item = guard.item(self._design)
+        texts |= {name: str(text) for name, text in (unique.attribute_sources or {}).items()}
+        item: Item = {name: {"S": text} for name, text in texts.items()}
+        if unique.names_owner:
+            item[OWNER] = {"M": owner}
+            item |= {str(self._design.ttl_attribute): EXPIRY} if self.entity.ttl else {}
         return item_size(self._design.entry(index, item)) or None
 
 
 class Populations:
-    """The population of each entity that the traffic file counts. Raises TrafficProblem."""
+    """The population of each entity that the traffic file counts."""
 
-    def __init__(self, design: Design, traffic: Traffic, sample: Iterable[Item]) -> None:
+    def __init__(
+        self, design: Design, traffic: Traffic, sample: Iterable[Item], mistakes: Mistakes
+    ) -> None:
         self._entities = {entity.label: entity for entity in design.entities.values()}
         examples: dict[str, list[Item]] = defaultdict(list)
         for item in sample:
-            if entity := recognise(design, item):
+            if entity := classify(design, item).entity:
                 examples[entity.label].append(item)
         self.populations: dict[str, Population] = {}
         for label, given in traffic.items.items():
-            entity = self.entity(label, f"items.{label}")
-            check_sparse(entity, given.in_index, f"items.{label}.in_index")
-            self.populations[label] = Population(design, entity, given, examples[label])
+            with mistakes.noting():
+                entity = self.entity(label, f"items.{label}")
+                self.populations[label] = Population(design, entity, given, examples[label])
+                check_sparse(entity, given.in_index, f"items.{label}.in_index")
 
     def entity(self, label: str, key: str) -> EntityDesign:
         if label not in self._entities:

@@ -20,17 +20,45 @@ from singletable import limits
 from singletable.codec.wire import path_text
 from singletable.compiler.findings import listed, nearest
 from singletable.errors import TrafficError
-from singletable.runtime import MOST_BUCKETS
+from singletable.runtime import Partitions
 
-OperationName = Literal["get", "create", "put", "save", "update", "delete", "move", "require"]
+OperationName = Literal[
+    "get", "create", "put", "save", "update", "upsert", "patch", "delete", "move", "require"
+]
 OPERATIONS: tuple[OperationName, ...] = get_args(OperationName)
 
 
 class TrafficProblem(Exception):
-    """A mistake at a key of the traffic file, whose name is added by whoever knows it."""
+    """Mistakes at keys of the traffic file, whose name is added by whoever knows it."""
 
     def __init__(self, key: str, reason: str) -> None:
-        super().__init__(f"{key}: {reason}")
+        super().__init__()
+        self.reasons = {key: reason}
+
+    def __str__(self) -> str:
+        return "\n".join(f"{key}: {reason}" for key, reason in self.reasons.items())
+
+
+class Mistakes:
+    """Collects the TrafficProblems of several steps, so that one run names them all."""
+
+    def __init__(self) -> None:
+        self._found: TrafficProblem | None = None
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Ends the block at a mistake, and keeps that. One at a key that has another is dropped."""
+        try:
+            yield
+        except TrafficProblem as mistake:
+            self._found = self._found or mistake
+            for key, reason in mistake.reasons.items():
+                self._found.reasons.setdefault(key, reason)
+
+    def raise_any(self) -> None:
+        """Raises them as one."""
+        if self._found:
+            raise self._found
 
 
 @contextmanager
@@ -39,7 +67,8 @@ def problems_in(path: Path) -> Iterator[None]:
     try:
         yield
     except TrafficProblem as mistake:
-        raise TrafficError(f"{path}: {mistake}") from None
+        lines = (f"{path}: {key}: {reason}" for key, reason in mistake.reasons.items())
+        raise TrafficError("\n".join(lines)) from None
 
 
 def _whole(value: Any) -> Any:
@@ -105,6 +134,8 @@ class TrafficStep(Section):
     put: str | None = None
     save: str | None = None
     update: str | None = None
+    upsert: str | None = None
+    patch: str | None = None
     delete: str | None = None
     move: str | None = None
     require: str | None = None
@@ -125,7 +156,7 @@ class TrafficCall(TrafficStep):
     pattern: str | None = None
     items: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**9)] | None = None
     limit: Annotated[Count, Field(le=10**9)] | None = None
-    buckets: Annotated[Count, Field(le=MOST_BUCKETS)] | None = None
+    buckets: Annotated[Count, Field(le=Partitions.MOST_BUCKETS)] | None = None
     consistent: bool = False
     transaction: Annotated[list[TrafficStep], Field(min_length=1)] | None = None
     keys: Spreads = {}

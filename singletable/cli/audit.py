@@ -11,7 +11,7 @@ import typer
 
 from singletable import limits
 from singletable.admin.audit import audit
-from singletable.admin.repair.forms import Problems
+from singletable.admin.repair.problems import Problems
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
 from singletable.cli.diff import lock_path
 from singletable.cli.models import load_model

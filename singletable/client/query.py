@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from singletable import runtime
 from singletable.errors import NotABoolean
-from singletable.runtime import Condition, InvalidHandler, Page, Reader, Selection
+from singletable.runtime import Condition, InvalidHandler, Page, Reader, Results, Selection
 from singletable.transport.sync_driver import run
 
 if TYPE_CHECKING:
@@ -16,11 +16,15 @@ Bound = TypeVar("Bound")
 
 
 class Refinable(Generic[Entity]):
-    """Each call gives a new query, and sends nothing."""
+    """The calls that narrow any query. Each gives a new query, and sends nothing."""
 
     def __init__(self, selection: Selection, driver: Any = None) -> None:
         self._selection = selection
         self._driver = driver  # an AsyncDriver, for an async query
+
+    @property
+    def _results(self) -> Results:
+        return Results(self._selection)
 
     def _with(self, selection: Selection) -> Self:
         return type(self)(selection, self._driver)
@@ -103,27 +107,27 @@ class Query(Refinable[Entity], Generic[Result, Entity]):
     """
 
     def __iter__(self) -> Iterator[Result]:
-        return iterate(runtime.reader_of(self._selection))
+        return iterate(self._results.reader())
 
     def all(self) -> list[Result]:
         """Every match, in a list. Raises InvalidItem if one fails validation."""
-        return run(runtime.read_all(self._selection))
+        return run(self._results.all())
 
     def first(self) -> Result | None:
         """The first match, or None."""
-        return cast("Result | None", run(runtime.read_first(self._selection)))
+        return cast("Result | None", run(self._results.first()))
 
     def one(self) -> Result | None:
         """The only match, or None. Raises MultipleFound if there are several."""
-        return cast("Result | None", run(runtime.read_one(self._selection)))
+        return cast("Result | None", run(self._results.one()))
 
     def count(self) -> int:
         """The number of matches. Each is still read, and billed."""
-        return run(runtime.read_count(self._selection))
+        return run(self._results.count())
 
     def page(self, size: int, cursor: str | None = None) -> Page[Result]:
         """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor."""
-        return run(runtime.read_page(self._selection, size, cursor))
+        return run(self._results.page(size, cursor))
 
     def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.
@@ -141,29 +145,27 @@ class AsyncQuery(Refinable[Entity], Generic[Result, Entity]):
     """As Query, awaited."""
 
     def __aiter__(self) -> AsyncIterator[Result]:
-        return iterate_async(runtime.reader_of(self._selection), self._driver)
+        return iterate_async(self._results.reader(), self._driver)
 
     async def all(self) -> list[Result]:
         """Every match, in a list. Raises InvalidItem if one fails validation."""
-        return cast("list[Result]", await self._driver.run(runtime.read_all(self._selection)))
+        return cast("list[Result]", await self._driver.run(self._results.all()))
 
     async def first(self) -> Result | None:
         """The first match, or None."""
-        return cast("Result | None", await self._driver.run(runtime.read_first(self._selection)))
+        return cast("Result | None", await self._driver.run(self._results.first()))
 
     async def one(self) -> Result | None:
         """The only match, or None. Raises MultipleFound if there are several."""
-        return cast("Result | None", await self._driver.run(runtime.read_one(self._selection)))
+        return cast("Result | None", await self._driver.run(self._results.one()))
 
     async def count(self) -> int:
         """The number of matches. Each is still read, and billed."""
-        return cast(int, await self._driver.run(runtime.read_count(self._selection)))
+        return cast(int, await self._driver.run(self._results.count()))
 
     async def page(self, size: int, cursor: str | None = None) -> Page[Result]:
         """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor."""
-        return cast(
-            "Page[Result]", await self._driver.run(runtime.read_page(self._selection, size, cursor))
-        )
+        return cast("Page[Result]", await self._driver.run(self._results.page(size, cursor)))
 
     async def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.

@@ -49,8 +49,7 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         return self._commit(runtime.Save(self._items, model, only_if))
 
     def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        stored: Model = run(runtime.put_one(self._context, self._items, model, only_if))
-        return stored
+        return self._commit(runtime.Put(self._items, model, only_if))
 
     def get(self, /, *, consistent: bool = False, **key: Any) -> Model | None:
         """The item with these `key` fields, or None if it is absent or has expired.
@@ -163,7 +162,7 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
     def __init__(self, context: Context, model: type[Model], driver: "AsyncDriver") -> None:
         self._context = context
         self._items = context.items_of(model)
-        self._driver = driver.aside_if(bool(self._items.decoder.encrypted))
+        self._driver = driver.aside_if(context.may_block([self._items.entity]))
         self._run = self._driver.run
 
     async def _commit(self, write: "runtime.Write") -> Model:
@@ -177,9 +176,7 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         return await self._commit(runtime.Save(self._items, model, only_if))
 
     async def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        steps = runtime.put_one(self._context, self._items, model, only_if)
-        stored: Model = await self._run(steps)
-        return stored
+        return await self._commit(runtime.Put(self._items, model, only_if))
 
     async def get(self, /, *, consistent: bool = False, **key: Any) -> Model | None:
         """The item with these `key` fields, or None. `consistent` sees every acknowledged write."""

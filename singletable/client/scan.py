@@ -28,7 +28,7 @@ class ScanIterator(_Lazy, Generic[Model]):
         return self
 
     def __next__(self) -> Model:
-        self._rest = self._rest or iterate(runtime.ScanReader(self._scan))
+        self._rest = self._rest or iterate(self._scan.reader())
         return cast(Model, next(self._rest))
 
     def page(self, size: int, cursor: str | None = None) -> Page[Model]:
@@ -40,7 +40,7 @@ class AsyncScanIterator(_Lazy, Generic[Model]):
         return self
 
     async def __anext__(self) -> Model:
-        self._rest = self._rest or iterate_async(runtime.ScanReader(self._scan), self._driver)
+        self._rest = self._rest or iterate_async(self._scan.reader(), self._driver)
         return cast(Model, await anext(self._rest))
 
     async def page(self, size: int, cursor: str | None = None) -> Page[Model]:

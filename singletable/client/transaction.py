@@ -39,7 +39,7 @@ class TransactionRepository(EntityWrites[Model]):
         self._add = transaction._add
         self._items = transaction._context.items_of(model)
 
-    def _add_whole(self, write: "runtime.WholeWrite") -> Model:
+    def _add_whole(self, write: "runtime.Create | runtime.Put | runtime.Save") -> Model:
         self._add(write)
         model: Model = write.model
         return model

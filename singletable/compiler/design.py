@@ -1,6 +1,6 @@
 """The compiled design. The runtime and every emitter read this and nothing else."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -29,6 +29,8 @@ GUARD_PREFIX = "$UNIQUE#"
 RECORD_TEXT = f"{GUARD_PREFIX}$revision"
 When = Mapping[str, tuple[Any, ...]]  # the values that each field may have
 Identity = tuple[Any, ...]  # of an item: its primary key, hashable
+ItemPlace = tuple["EntityDesign", Mapping[str, Any]]  # an entity, and its primary key's fields
+Bounds = Sequence[tuple[str, Any]]  # on a range: each an operator such as "gte", and a value
 
 
 def meets(when: When, values: Mapping[str, Any]) -> bool:
@@ -213,11 +215,6 @@ class EntityDesign(NamedTuple):
     @property
     def primary(self) -> KeyDesign:
         return self.keys[None]
-
-    @property
-    def is_encrypted(self) -> bool:
-        """Whether one of its fields is."""
-        return any(field.shape.present.is_encrypted for field in self.codec.fields.values())
 
     @property
     def instants(self) -> set[str]:

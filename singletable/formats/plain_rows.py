@@ -33,7 +33,7 @@ from singletable.errors import InvalidItem, InvalidKey
 from singletable.formats.cells import Spelling, number_readings
 from singletable.formats.dynamodb_json import read_binary, read_item
 from singletable.formats.json_text import BadJson, parse_json
-from singletable.runtime import EntityItems, hidden_attributes, recognise
+from singletable.runtime import EntityItems, classify
 
 # Pydantic would take a number for one of these as a count of seconds.
 _TIMES = {"date": "2026-03-01", "datetime": "2026-03-01T09:30Z", "time": "09:30"}
@@ -278,7 +278,7 @@ class PlainRows:
         self.design = design
         self.candidates = [entity] if entity else list(design.entities.values())
         self._items = items
-        self._hidden = hidden_attributes(design)
+        self._hidden = design.hidden_attributes
         self._hidden_loosely = {folded(name): name for name in sorted(self._hidden)}
         self._keys = {attribute.name for attribute in design.primary.attributes}
         self.role = lru_cache(100_000)(self._role)
@@ -384,8 +384,8 @@ class PlainRows:
         # A digest of it goes to disk, from which an encrypted value could be guessed.
         public = values.keys() - items.decoder.encrypted.values()
         said = sorted((name, _canonical(values[name])) for name in public)
-        if entity.version and not values.get(entity.version):
-            values[entity.version] = items.first_version()
+        if items.versions and not values.get(items.versions.field):
+            values[items.versions.field] = items.versions.first()
         item = _encode(items, values, columns, sealed=self._encrypts)
         for name, wire in given.items():
             if not same(wire, item.get(name)):
@@ -406,7 +406,7 @@ class PlainRows:
             return self.design.entities[stated]
         if all(attribute.name in given for attribute in self.design.primary.attributes):
             try:
-                return recognise(self.design, given)
+                return classify(self.design, given).entity_or_error()
             except InvalidItem as error:
                 raise Unstorable(str(error)) from None
         if stated is not None:

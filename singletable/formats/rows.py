@@ -12,7 +12,7 @@ from singletable.codec.encryption import is_ciphertext
 from singletable.codec.records import RecordField
 from singletable.codec.wire import Item, Unstorable, item_size, path_text, same, value_size
 from singletable.codec.wire_json import is_typed
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Design, EntityDesign, Identity
 from singletable.compiler.findings import listed, nearest
 from singletable.errors import FileProblem, InvalidFile, InvalidItem, InvalidKey, InvalidRequest
 from singletable.formats.cells import Spelling
@@ -38,15 +38,7 @@ from singletable.formats.plain_rows import (
     from_json,
 )
 from singletable.formats.workbench import is_workbench, read_workbench, tables_in
-from singletable.runtime import (
-    EntityItems,
-    Identity,
-    identity,
-    key_limits,
-    known_entity,
-    primary_key,
-    recognise,
-)
+from singletable.runtime import EntityItems, classify
 
 
 class StoredRows:
@@ -56,7 +48,7 @@ class StoredRows:
         self._design = design
         self._items = items
         self._keys = design.key_attributes
-        self._limits = key_limits(design)
+        self._limits = design.key_limits
 
     def check_storable(self, item: Item) -> None:
         """What DynamoDB itself would refuse."""
@@ -74,7 +66,7 @@ class StoredRows:
 
     def declared(self, item: Item) -> Item:
         """An entity's item without the attributes that its model lacks. Any other stays whole."""
-        entity = known_entity(self._design, item)
+        entity = classify(self._design, item).entity
         if entity is None:
             return item
         names = entity.codec.record.attributes | self._items[entity.name].hidden
@@ -83,7 +75,7 @@ class StoredRows:
     def entity_of(self, item: Item) -> EntityDesign | None:
         """The entity that reads the item; None for a guard, and for someone else's item."""
         try:
-            entity = recognise(self._design, item)
+            entity = classify(self._design, item).entity_or_error()
             if entity is None:
                 return None
             items = self._items[entity.name]
@@ -150,8 +142,8 @@ def distinct_rows(
             if isinstance(row, FileProblem):
                 raise InvalidFile([row])
             place = RowPlace(file, row.line)
-            if (first := seen.setdefault(identity(design, row.item), place)) is not place:
-                raise InvalidFile([place.repeats(first, primary_key(design, row.item))])
+            if (first := seen.setdefault(design.identity(row.item), place)) is not place:
+                raise InvalidFile([place.repeats(first, design.key_of(row.item))])
             yield place, row
 
 

@@ -31,6 +31,10 @@ class Requirement(NamedTuple):
     condition: Condition[Any]
     failure: Callable[[Item], SingleTableError] | None = None
 
+    def is_met(self, stored: Item) -> bool:
+        """As DynamoDB would judge it of this item, which is `{}` if absent."""
+        return holds(self.condition, stored)
+
 
 class Action(NamedTuple):
     """A put if it has an item, an update if it has clauses, a delete, or else a check."""
@@ -130,7 +134,7 @@ def _units(*versions: Item) -> int:
 
 
 def _first_unmet(requirements: Iterable[Requirement], stored: Item) -> Requirement | None:
-    return next((each for each in requirements if not holds(each.condition, stored)), None)
+    return next((each for each in requirements if not each.is_met(stored)), None)
 
 
 def enforce(requirements: Iterable[Requirement], stored: Item) -> None:

@@ -1,7 +1,7 @@
 """What batch reads and batch writes share."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -11,8 +11,6 @@ from singletable.runtime.context import Context
 from singletable.runtime.routing import Target
 from singletable.transport.steps import Steps
 
-Each = TypeVar("Each")
-
 
 def entries_of(given: object, call: str) -> Iterator[Any] | AsyncIterator[Any]:
     if isinstance(given, BaseModel | Mapping | str) or not isinstance(
@@ -20,10 +18,6 @@ def entries_of(given: object, call: str) -> Iterator[Any] | AsyncIterator[Any]:
     ):
         raise InvalidRequest(f"{call} takes an iterable of entries, not one {type(given).__name__}")
     return iter(given) if isinstance(given, Iterable) else aiter(given)
-
-
-def chunks(entries: Sequence[Each], size: int) -> list[Sequence[Each]]:
-    return [entries[start : start + size] for start in range(0, len(entries), size)]
 
 
 def send_until_processed(

@@ -30,7 +30,7 @@ from singletable.codec.wire import (
 )
 from singletable.compiler.design import Design, EntityDesign, KeyDesign
 from singletable.errors import InvalidItem, ItemError, SingleTableError
-from singletable.runtime.classify import classify
+from singletable.runtime.classifying import classify
 from singletable.runtime.decoder import ItemDecoder, field_at_fault, stray_attributes
 from singletable.runtime.derived import DerivedWrites
 from singletable.runtime.keys import EntityKeys

@@ -49,7 +49,8 @@ class EntityKeys:
         """By attribute: those that are a field's own, and those that exist only for an index."""
         type_attribute = self._design.type_attribute
         own = {field.attribute for field in self._entity.codec.fields.values()}
-        natural, derived = {}, {}
+        natural: dict[str, Template] = {}
+        derived: dict[str, Template] = {}
         for key in self.secondary:
             for name, template in key.templates.items():
                 if name not in self._primary and name != type_attribute:
@@ -60,7 +61,8 @@ class EntityKeys:
     def _paths(self) -> dict[str, tuple[str, ...]]:
         """Of each field that a caller can give as an argument, nested ones too."""
         entity, fields = self._entity, self._entity.codec.fields
-        keyed = (name for each in (*entity.keys.values(), *entity.derived) for name in each.fields)
+        keyed = [name for key in entity.keys.values() for name in key.fields]
+        keyed += [name for rule in entity.derived for name in rule.fields]
         return {name: fields[name].path for name in (*fields, *keyed)}
 
     def arguments(self, given: object, expected: Collection[str], call: str) -> dict[str, Any]:

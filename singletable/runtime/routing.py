@@ -4,15 +4,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from singletable.codec.wire import Item
-from singletable.compiler.design import EntityDesign
+from singletable.compiler.design import Bounds, EntityDesign, ItemPlace
 from singletable.errors import Rerouted, SingleTableError
 from singletable.transport.protocol import Transport
 from singletable.transport.retries import ApiCall, Sender
 from singletable.transport.steps import Result, Send, Steps, at_once
 
 MOST_REROUTES = 20
-Bounds = Sequence[tuple[str, Any]]
-ItemPlace = tuple[EntityDesign, Mapping[str, Any]]
 
 
 class Target:

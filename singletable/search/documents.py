@@ -17,7 +17,7 @@ from singletable.codec.wire import Item, Path, Unstorable, as_returned
 from singletable.codec.wire_json import from_plain, plain_item
 from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest
-from singletable.runtime import EntityItems, primary_key
+from singletable.runtime import EntityItems
 from singletable.search.cluster import Json
 
 # No field of a model can have these names.
@@ -91,7 +91,7 @@ class Documents:
         return {name: from_plain(wire) for name, wire in json.loads(text).items()} if text else None
 
     def _key_text(self, item: Item) -> str:
-        key = as_returned({"M": primary_key(self._items.design, item)})["M"]
+        key = as_returned({"M": self._items.design.key_of(item)})["M"]
         return json.dumps(plain_item(key), separators=(",", ":"))
 
     def _field(self, name: str) -> Field:

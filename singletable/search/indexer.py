@@ -32,7 +32,7 @@ from singletable.search.documents import BACKFILL, ID, KEY, Documents
 from singletable.streams.moves import deployed_as, holders_of, require_own
 from singletable.streams.records import StreamRecord, may_concern
 from singletable.streams.stream import Stop
-from singletable.transport.steps import Steps, together
+from singletable.transport.steps import Steps, chunks, together
 
 BATCH = limits.BATCH_GET_KEYS
 OWNER = "singletable"  # in the mapping's _meta: the table and the entity that the index is for
@@ -74,7 +74,7 @@ class Indexer:
                 name = self.documents.id_of(record.keys)
                 keys[name] = record.keys
                 first.setdefault(name, position)
-        for count, names in enumerate(runtime.chunks(list(keys), BATCH)):
+        for count, names in enumerate(chunks(list(keys), BATCH)):
             try:
                 if not count:
                     yield from self.prepare()
@@ -100,7 +100,7 @@ class Indexer:
         mark, indexed, removed = {BACKFILL: uuid4().hex}, 0, 0
 
         def update(items: Sequence[Item]) -> Steps[Outcomes]:
-            keys = {self.documents.id_of(i): runtime.primary_key(context.design, i) for i in items}
+            keys = {self.documents.id_of(i): context.design.key_of(i) for i in items}
             outcomes = yield from self._update(keys, mark)
             for error in outcomes.failed.values():
                 raise error
@@ -111,7 +111,7 @@ class Indexer:
         while pages := (yield from scan.next_pages_across_moves()):
             # Not sifted by `target.keeps`, which remembers every key. A repeat is harmless.
             own = [item for page in pages for item in page.items if self._is_live(item)]
-            for batch in runtime.chunks(own, BATCH):
+            for batch in chunks(own, BATCH):
                 indexed += len((yield from update(batch)).written)
 
         # Whatever lacks the mark is gone from the table, or has been written since the scan.

@@ -67,7 +67,7 @@ def search(
             if item is None or not scope.holds(item):
                 continue
             if len(models) == size:
-                return Page(models, runtime.cursor_of([subject], last or []))
+                return Page(models, runtime.Cursors([subject]).encode(last or []))
             try:
                 models.append(indexer.items.decoder.decode(item))
             except InvalidStoredItem as error:
@@ -117,8 +117,7 @@ def _clauses(filter: Filter | None) -> Any:
 
 
 def _position_in(cursor: str, subject: str) -> list[Any]:
-    with suppress(*runtime.DAMAGE):
-        score, name = runtime.fields_in(cursor, [subject])
-        if isinstance(score, int | float) and isinstance(name, str):
+    match runtime.Cursors([subject]).decode(cursor):
+        case [int() | float() as score, str() as name]:
             return [score, name]
     raise InvalidCursor("the cursor is damaged, or is not from a search with these arguments")

@@ -8,15 +8,17 @@ from singletable.codec.shape import MISMATCH
 from singletable.codec.shard_key import ShardKeyCodec, ordered, shard_text
 from singletable.codec.slot import shard_of
 from singletable.codec.wire import Item, Unstorable
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Bounds, Design, EntityDesign
 from singletable.compiler.sharding.compile import key_readers
 from singletable.compiler.sharding.design import ShardingDesign, in_region
 from singletable.errors import InvalidItem, InvalidKey
-from singletable.runtime import Bounds, is_guard, owner_of, recognise
+from singletable.runtime import classify
 from singletable.sharding.shard_map import REFERENCES, ShardMap
 
 
 class Locator:
+    """Works out shards from field values, by the sharding's strategy and the shard map."""
+
     def __init__(self, design: Design, sharding: ShardingDesign) -> None:
         self._design = design
         self._sharding = sharding
@@ -57,13 +59,13 @@ class Locator:
     def shard_of_item(
         self, shard_map: ShardMap, item: Item, entity: EntityDesign | None = None
     ) -> str | None:
-        """A guard goes with its owner. None for an item that the model cannot place."""
+        """None for an item that the model cannot place. A derived item goes with its owner."""
         try:
             if entity is None:
-                item = (
-                    (owner_of(self._design, item) or {}) if is_guard(self._design, item) else item
-                )
-                entity = recognise(self._design, item) if item else None
+                found = classify(self._design, item)
+                if found.origin and found.origin.owner:
+                    found = classify(self._design, item := found.origin.owner)
+                entity = found.entity
             if entity is None:
                 return None
             if entity.reference:

@@ -16,13 +16,13 @@ from singletable.errors import (
 )
 from singletable.runtime import (
     Action,
+    ActionSender,
     Condition,
     Context,
     Requirement,
     Target,
     compares,
     missing,
-    send_actions,
 )
 from singletable.sharding.deployment import Deployment
 from singletable.sharding.shard_map import KEY, ShardMap, check_fit, read_map
@@ -33,6 +33,8 @@ FENCES = 8
 
 
 class MapStore:
+    """Reads and replaces the shard map in its table."""
+
     def __init__(self, context: Context, sharding: ShardingDesign, deployment: Deployment) -> None:
         self._context = context
         self._sharding = sharding
@@ -78,23 +80,27 @@ class MapStore:
 
     def _put(self, shard_map: ShardMap, condition: Condition[Any]) -> Steps[None]:
         action = Action({}, [Requirement(condition)], shard_map.to_item())
-        return self.transact(self._home, [action.entry(self._home.table_name)])
+        return transact(self._context, self._home, [action])
 
-    def raise_fences(self, region: str | None, version: int) -> Steps[list[dict[str, Any]]]:
+    def raise_fences(self, region: str | None, version: int) -> Steps[list[Action]]:
         """Stops every earlier mover's writes in the region. Gives a check of each fence."""
         table = self._deployment.map_table(region)
         keys = [{"id": {"S": f"fence-{number}"}} for number in range(FENCES)]
         lower = [Requirement(missing("version") | _version("<", version))]
         puts = [Action(key, lower, {**key, "version": {"N": str(version)}}) for key in keys]
-        yield from self.transact(table, [put.entry(table.table_name) for put in puts])
+        yield from transact(self._context, table, puts)
         ours = [Requirement(_version("=", version))]
-        return [Action(key, ours).entry(table.table_name) for key in keys]
+        return [Action(key, ours, table_name=table.table_name) for key in keys]
 
-    def transact(self, target: Target, actions: Sequence[dict[str, Any]]) -> Steps[None]:
-        """A transaction even for one put, since its token makes it safe to send again."""
-        answer = yield from send_actions(self._context, target, actions, atomic=True)
-        if answer.refusal:
-            raise Overtaken if answer.unmet else answer.refusal
+
+def transact(context: Context, target: Target, actions: Sequence[Action]) -> Steps[None]:
+    """Sends a mover's actions. Raises Overtaken if one of their conditions fails.
+
+    It is a transaction even for one put, since its token makes it safe to send again.
+    """
+    answer = yield from ActionSender(context, target).send(actions, atomic=True)
+    if answer.refusal:
+        raise Overtaken if answer.unmet else answer.refusal
 
 
 def _version(operator: str, version: int) -> Condition[Any]:
@@ -107,7 +113,7 @@ CLOCK_RATE = 0.99  # a client's clock may run this much slower than a mover's
 
 
 class Snapshot(NamedTuple):
-    """The times are those before the map was asked for, so that a slow reply adds no lease."""
+    """A copy of the map, with the times before it was asked for: a slow reply adds no lease."""
 
     map: ShardMap
     steady_time: float
@@ -115,7 +121,7 @@ class Snapshot(NamedTuple):
 
 
 class MapCache:
-    """Safe between threads without a lock: any snapshot is sound while its lease runs."""
+    """A client's copy of the map. It needs no lock: any snapshot is sound while its lease runs."""
 
     def __init__(self, store: MapStore, now: Callable[[], float]) -> None:
         self._store = store

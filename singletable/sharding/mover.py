@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from singletable import limits, runtime
-from singletable.codec.wire import Item, item_size, key_text, same_items
+from singletable.codec.wire import Item, key_text, same_items
 from singletable.compiler.sharding.design import shards_text
 from singletable.errors import (
     Overtaken,
@@ -17,21 +17,20 @@ from singletable.errors import (
     SingleTableError,
     UnknownItem,
 )
-from singletable.runtime import ActionEntry, Target
+from singletable.runtime import Action, Context, Footprint, Packer, Target, classify
 from singletable.sharding.census import tally
+from singletable.sharding.map_store import transact
 from singletable.sharding.router import ShardRouter
 from singletable.sharding.shard_map import Move, Phase, ShardMap
 from singletable.sharding.tables import check_definition
-from singletable.transport.steps import Steps, together
+from singletable.transport.steps import Steps
 from singletable.transport.sync_driver import run
-
-TRANSACTION_ITEMS = limits.TRANSACTION_ACTIONS - 1  # one action checks the fence
-COPY_BYTES = 1_000_000  # far below DynamoDB's 4 MB, however that is counted
 
 
 class Copier:
-    """Every write is one transaction with a check of a fence, so an overtaken mover writes nothing.
+    """Copies a move's items to its target, and deletes those that are left over.
 
+    Every write is one transaction with a check of a fence, so an overtaken mover writes nothing.
     It holds a page of each segment, and keeps no other state: any step can be run again. It has
     one transaction in flight for each fence, and no read beside them.
     """
@@ -41,7 +40,7 @@ class Copier:
         router: ShardRouter,
         shard_map: ShardMap,
         move: Move,
-        fences: Sequence[ActionEntry],
+        fences: Sequence[Action],
         *,
         segments: int,
         leave_unknown: bool,
@@ -52,6 +51,7 @@ class Copier:
         self._map = shard_map
         self._shards = frozenset(move.shards)
         self._fences = fences
+        self._packer = Packer(router.context, limits.TRANSACTION_ACTIONS - 1)  # and the fence
         self._leave_unknown = leave_unknown
         self._tally = partial(tally, self._context, segments=segments)
         self.source, self.target = (
@@ -81,7 +81,7 @@ class Copier:
             return Counter(
                 index.label
                 for item in self._ours(page)
-                if not (runtime.is_guard(self._design, item) or self._is_expired(item))
+                if not (classify(self._design, item).is_internal or self._is_expired(item))
                 for index in indexes
                 if index.holds(item)
             )
@@ -106,7 +106,7 @@ class Copier:
         if not self._leave_unknown and (unknown := [i for shard, i in placed if shard is None]):
             raise UnknownItem(
                 f'table "{self.source.table_name}" holds an item that this model cannot place, at '
-                f"{key_text(runtime.primary_key(self._design, unknown[0]))}. Use the model that "
+                f"{key_text(self._design.key_of(unknown[0]))}. Use the model that "
                 "wrote it or, if it is another program's, --leave-unknown"
             )
         items = [item for shard, item in placed if shard in self._shards]
@@ -117,7 +117,7 @@ class Copier:
             # DynamoDB may delete the copy of an expired item at any time.
             if not same_items(item, copy) and (copy or not self._is_expired(item))
         ]
-        yield from self._write(self.target, "Put", "Item", differing)
+        yield from self._write(self.target, [(Action(item, (), item), item) for item in differing])
         return Counter(items=len(items), changed=len(differing))
 
     def _prune(self, page: list[Item]) -> Steps[Counter[str]]:
@@ -128,43 +128,24 @@ class Copier:
         return Counter(changed=sum(not self._is_expired(copy) for copy in gone))
 
     def _counterparts(self, table: Target, items: list[Item]) -> Steps[list[Item]]:
-        keys = [runtime.primary_key(self._design, item) for item in items]
+        keys = [self._design.key_of(item) for item in items]
         return runtime.fetch_consistently(self._context, table, keys, None)
 
     def _delete(self, table: Target, items: list[Item]) -> Steps[None]:
-        return self._write(
-            table, "Delete", "Key", [runtime.primary_key(self._design, i) for i in items]
-        )
+        key_of = self._design.key_of
+        return self._write(table, [(Action(key_of(item), deletes=True), item) for item in items])
 
-    def _write(self, table: Target, kind: str, member: str, items: list[Item]) -> Steps[None]:
-        def send(fence: ActionEntry, groups: list[list[Item]]) -> Steps[None]:
-            for group in groups:
-                actions = [{kind: {"TableName": table.table_name, member: i}} for i in group]
-                yield from self._router.store.transact(table, [fence, *actions])
+    def _write(self, table: Target, actions: list[tuple[Action, Item]]) -> Steps[None]:
+        """Each action comes with the item that it writes or deletes."""
 
-        groups, lanes = list(_transactions(items)), len(self._fences)
-        writers = [send(fence, groups[lane::lanes]) for lane, fence in enumerate(self._fences)]
-        yield from together(writers, self._context.concurrency)
+        def send(fence: Action, context: Context, pack: list[Action]) -> Steps[None]:
+            return transact(context, table, [fence, *pack])
+
+        parts = ((each, Footprint(1, 2 * each.table_units(item))) for each, item in actions)
+        return self._packer.send(parts, [partial(send, fence) for fence in self._fences])
 
     def _is_expired(self, item: Item) -> bool:
-        design, now = self._design, self._context.now()
-        return runtime.has_passed(design, item, now) and runtime.is_expired(
-            design, runtime.recognise(design, item), item, now
-        )
-
-
-def _transactions(items: list[Item]) -> Iterator[list[Item]]:
-    group: list[Item] = []
-    total = 0
-    for item in items:
-        size = item_size(item)
-        if len(group) == TRANSACTION_ITEMS or total + size > COPY_BYTES:
-            yield group
-            group, total = [], 0
-        group.append(item)
-        total += size
-    if group:
-        yield group
+        return runtime.is_expired(self._design, item, self._context.now())
 
 
 VERIFICATIONS = 5
@@ -189,7 +170,7 @@ class Standing(NamedTuple):
 
 @dataclass
 class Mover:
-    """Every read and change of the map goes through it, so it knows what a failure leaves."""
+    """Takes a move through its phases. It makes each change of the map, to explain a failure."""
 
     router: ShardRouter
     sleep: Callable[[float], object]
@@ -343,10 +324,10 @@ def _advice(standing: Standing, command: str) -> str | None:
             "If a move is not finished, its writes may be suspended: unless another process is at "
             f"it, run {resume}."
         )
-    shards = f"shard{'s' * (len(move.shards) > 1)} {shards_text(move.shards)}"
+    shards = f"{'shards' if len(move.shards) > 1 else 'shard'} {shards_text(move.shards)}"
     subject = f"Writes to {'the reference items' if move.adds_table else shards}"
     if not move.suspends_writes:
         return f"{subject} are open, but {move} has items to clean up: run {resume}."
-    undo = ", or the same with --abort to undo it" * (move.phase == "copying")
+    undo = ", or the same with --abort to undo it" if move.phase == "copying" else ""
     state = "stay" if standing.certain else "may be"
     return f"{subject} {state} suspended until {move} ends: run {resume}{undo}."

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Any, Unpack
 
 from singletable.codec.wire import Item
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Bounds, Design, EntityDesign, ItemPlace
 from singletable.compiler.sharding.design import ShardingDesign, in_region, shards_text
 from singletable.errors import (
     InvalidKey,
@@ -16,15 +16,7 @@ from singletable.errors import (
     ShardSuspended,
     SingleTableError,
 )
-from singletable.runtime import (
-    Bounds,
-    Context,
-    ContextOptions,
-    Groups,
-    ItemPlace,
-    Target,
-    primary_key,
-)
+from singletable.runtime import Context, ContextOptions, Groups, Target
 from singletable.sharding.deployment import Deployment
 from singletable.sharding.locator import Locator
 from singletable.sharding.map_store import MapCache, MapStore, Snapshot
@@ -39,7 +31,7 @@ DIGEST_BYTES = 16
 
 
 class ShardRouter:
-    """A write to a suspended shard waits up to `move_wait` seconds."""
+    """The router of a sharded design. A write to a suspended shard waits `move_wait` seconds."""
 
     def __init__(
         self,
@@ -150,7 +142,7 @@ class ShardRouter:
                 waited = waited or isinstance(error, ShardSuspended)
             else:
                 # A transaction keeps to one shard.
-                place = target.table, target.shard if writing and entity.unique else None
+                place = target.table, target.shard if writing and entity.derived else None
                 groups.setdefault(place, ([target], []))[1].append(position)
         return Groups([*groups.values()], refused)
 
@@ -301,7 +293,7 @@ class ScannedTable(LeasedTable):
         def holds(entity: EntityDesign | None, item: Item) -> bool:
             if not table.keeps(entity, item):
                 return False
-            key = repr(primary_key(design, item)).encode()
+            key = repr(design.key_of(item)).encode()
             self._given += (digest := blake2b(key, digest_size=DIGEST_BYTES).digest())
             return digest not in before
 

@@ -35,7 +35,7 @@ def deliveries(
     yield from require_own(context, records, "Stream the table_name= and client of its Database")
     # Without new images a handler learns only that an item exists, which its last record settles.
     has_values = design.settings.stream not in ("KEYS_ONLY", "OLD_IMAGE")
-    ends = {(r.table_name, runtime.identity(design, r.keys)): at for at, r in enumerate(records)}
+    ends = {(r.table_name, design.identity(r.keys)): at for at, r in enumerate(records)}
     last = set(ends.values()) if has_values else set()
     return [Delivery(context, r, wanted, catches_up=at in last) for at, r in enumerate(records)]
 
@@ -183,4 +183,4 @@ def _model_key(items: EntityItems, record: StreamRecord) -> Item | None:
     if len(values) == len(items.keys.fields):
         with suppress(InvalidKey):
             return items.keys.primary(values)
-    return record.keys if runtime.fits(items.entity, record.keys, separators=True) else None
+    return record.keys if items.entity.fits(record.keys) else None

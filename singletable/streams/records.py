@@ -13,15 +13,8 @@ from singletable.codec.wire_json import from_plain
 from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.compiler.table import REGION
-from singletable.errors import InvalidItem, InvalidRequest, SingleTableError
-from singletable.runtime import (
-    EntityItems,
-    expiry_in,
-    fits,
-    is_guard,
-    known_entity,
-    recognise_among_others,
-)
+from singletable.errors import InvalidRequest, SingleTableError
+from singletable.runtime import EntityItems, classify
 
 EventKind = Literal["insert", "modify", "remove"]
 KINDS: dict[str, EventKind] = {"INSERT": "insert", "MODIFY": "modify", "REMOVE": "remove"}
@@ -107,7 +100,7 @@ def _record(design: Design, raw: Mapping[str, Any]) -> StreamRecord:
 
 def _is_relayed_expiry(design: Design, old: Item | None, at: datetime | None) -> bool:
     """Only the region that deletes an expired item marks its record; the others go by the item."""
-    seconds = expiry_in(design, old or {})
+    seconds = design.expiry_of(old or {})
     if not design.settings.replicas or seconds is None:
         return False
     at = at or datetime.now(UTC)
@@ -209,18 +202,15 @@ def may_concern(design: Design, record: StreamRecord, entity: EntityDesign) -> b
     """Whether the item may have been the entity's, before the write or after it."""
     sides = {"insert": [record.new], "remove": [record.old]}.get(record.kind)
     return any(
-        known_entity(design, image) is entity
+        classify(design, image).entity is entity
         if image
-        else fits(entity, record.keys, separators=True) and not is_guard(design, record.keys)
+        else entity.fits(record.keys) and not classify(design, record.keys).is_internal
         for image in sides or (record.old, record.new)
     )
 
 
 def _owner(design: Design, image: Item, wanted: Collection[str]) -> EntityDesign | None:
-    try:
-        return recognise_among_others(design, image)
-    except InvalidItem:
-        # An item that could not be of a wanted entity must not hold up the stream.
-        if any(fits(design.entities[name], image, separators=True) for name in wanted):
-            raise
-        return None
+    found = classify(design, image)
+    # An item that could not be of a wanted entity must not hold up the stream.
+    may_be_wanted = found.kind == "unknown" and any(design.entities[n].fits(image) for n in wanted)
+    return found.entity_or_error() if may_be_wanted else found.entity

@@ -57,3 +57,8 @@ def at_once(result: Result) -> Steps[Result]:
     """An operation that needs no effect."""
     yield from ()
     return result
+
+
+def chunks(entries: Sequence[Result], size: int) -> list[Sequence[Result]]:
+    """The entries in runs of `size`, as one request takes them."""
+    return [entries[start : start + size] for start in range(0, len(entries), size)]

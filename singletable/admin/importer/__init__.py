@@ -19,7 +19,7 @@ from singletable.admin.importer.trial import Misfit, Trial
 from singletable.codec.template import template_fields
 from singletable.codec.wire import Item, Unstorable, key_text, path_text
 from singletable.compiler.collisions import Overlaps
-from singletable.compiler.design import Design
+from singletable.compiler.design import GUARD_PREFIX, OWNER, Design, guard_parts
 from singletable.compiler.findings import listed
 from singletable.compiler.names import snake_case, unused
 from singletable.emit.model_source import render_model
@@ -27,15 +27,7 @@ from singletable.errors import InvalidRequest
 from singletable.formats.draft import EntityDraft, ModelDraft, TableOutline
 from singletable.formats.rows import StoredRows
 from singletable.formats.workbench_export import MARKER
-from singletable.runtime import (
-    GUARD_PREFIX,
-    fits,
-    guard_parts,
-    is_guard,
-    is_record,
-    known_entity,
-    owner_of,
-)
+from singletable.runtime import classify
 
 LAST_EPOCH_SECOND = 253_402_300_799
 GUESSED = (
@@ -122,13 +114,11 @@ def _sorted_samples(
         except Unstorable as fault:
             refused.append((sample.line, path_text(fault.path), fault.reason))
         else:
-            guarding = (
-                is_guard(design, sample.item)
-                or bool(owner_of(design, sample.item))
-                or is_onetable_guard(table, sample.item)
-            )
-            if not is_record(design, sample.item):
-                guards.append(sample.item) if guarding else samples.append(sample)
+            kind = classify(design, sample.item).kind
+            if kind == "derived" or OWNER in sample.item or is_onetable_guard(table, sample.item):
+                guards.append(sample.item)
+            elif kind != "record":
+                samples.append(sample)
     notes += _first_few(
         [
             f"The sample on line {line} is left out.\n{f'{column}: ' * bool(column)}{cause}."
@@ -281,8 +271,8 @@ class _Inference:
             for name, rivals in design.rivals.items()
             for rival in rivals
             if any(
-                not fits(design.entities[name], item, separators=False)
-                and fits(design.entities[rival], item, separators=True)
+                not design.entities[name].fits(item, separators=False)
+                and design.entities[rival].fits(item)
                 for item in groups[name].items
             )
         ]
@@ -326,7 +316,7 @@ class _Inference:
         faults: dict[SampleGroup, list[tuple[str, bool]]] = {}
         for drafter, entity in zip(self.drafters, trial.design.entities.values(), strict=True):
             for item in drafter.group.items if drafter.group.sampled else ():
-                known = known_entity(trial.design, item) is entity
+                known = classify(trial.design, item).entity is entity
                 fault = trial.fault(entity, item, drafter.gaps) if known else UNRECOGNISED
                 if fault:
                     key = key_text({name: item[name] for name, _ in self.table.primary.attributes})

@@ -8,7 +8,7 @@ from singletable.admin.importer.trial import Trial
 from singletable.compiler.names import unused
 from singletable.formats.draft import EntityDraft, FieldDraft, ModelDraft, TableOutline
 from singletable.formats.workbench_export import MARKER, recorded_draft
-from singletable.runtime import known_entity
+from singletable.runtime import classify
 
 
 def restored(table: TableOutline, notes: list[str]) -> ModelDraft | None:
@@ -72,7 +72,7 @@ def _still_fits(table: TableOutline, draft: ModelDraft) -> bool:
         if not listed <= {name for key in entity.keys.values() for name in key.templates}:
             return False
     for item, facet_name, _ in table.samples:
-        found = known_entity(trial.design, item)
+        found = classify(trial.design, item).entity
         # An exported item that lacks an index's keys is a gap in the data, not another model.
         if trial.fault(found, item, trial.design.key_attributes) if found else facet_name:
             return False

@@ -26,7 +26,7 @@ from singletable.errors import (
 from singletable.formats.files import RowPlace
 from singletable.formats.lock.contents import lock_of
 from singletable.formats.rows import Reading, read_rows
-from singletable.runtime import Context, is_guard, is_record
+from singletable.runtime import Context, classify
 from singletable.transport.retries import as_job
 
 MOST_PROBLEMS = 20
@@ -73,8 +73,8 @@ def load(
 
         def windows(advance: Callable[[int], None]) -> Iterator[list[SpooledRow]]:
             # Guards come last, so that none is freed by the write of its former owner.
-            for guards in (False, True):
-                for window in spool.windows(guards=guards):
+            for derived in (False, True):
+                for window in spool.windows(derived=derived):
                     yield window
                     advance(len(window))
 
@@ -108,7 +108,8 @@ def _spool(
                 if isinstance(row, FileProblem):
                     yield row
                     continue
-                if is_record(checks.design, row.item):
+                kind = "entity" if row.entity else classify(checks.design, row.item).kind
+                if kind == "record":
                     continue
                 place, source = RowPlace(file, row.line), digest(row.said or ascii(row.item))
                 item = row.item if reading.as_is else _as_new(checks.context, row.entity, row.item)
@@ -116,7 +117,7 @@ def _spool(
                 checks.any_verbatim |= row.verbatim
                 if row.entity:
                     report.entities[row.entity.label] += 1
-                elif is_guard(checks.design, row.item):
+                elif kind == "derived":
                     report.guards += 1
                 else:
                     report.others += 1
@@ -126,10 +127,8 @@ def _spool(
 
 def _as_new(context: Context, entity: EntityDesign | None, item: Item) -> Item:
     """With a new item's version: someone may still hold a copy that has the row's own."""
-    if entity is None or entity.version is None:
-        return item
-    items = context.items(entity)
-    return item | {str(items.version_attribute): {"N": str(items.first_version())}}
+    versions = context.items(entity).versions if entity else None
+    return versions.given(item, versions.first()) if versions else item
 
 
 def _forget_unless_ours(checks: Checks) -> None:
@@ -141,23 +140,25 @@ def _forget_unless_ours(checks: Checks) -> None:
 
 def _refuse(problems: Iterable[FileProblem]) -> None:
     if found := list(islice(problems, MOST_PROBLEMS + 1)):
-        more = f"These are the first {MOST_PROBLEMS} problems. " * (len(found) > MOST_PROBLEMS)
+        more = (
+            f"These are the first {MOST_PROBLEMS} problems. " if len(found) > MOST_PROBLEMS else ""
+        )
         raise InvalidFile(found[:MOST_PROBLEMS], f"{more}Nothing was written.")
 
 
 def _write(
     checks: Checks, journal: Journal, windows: Iterable[list[SpooledRow]], report: LoadReport
 ) -> None:
-    written = report.earlier
+    written, writer = report.earlier, Writer(checks)
     for window in windows:
-        writer, unwritten = Writer(checks), set[int]()
+        unwritten = set[int]()
         journal.sending(window)
         try:
             writer.write(window)
         except SingleTableError as error:
             unwritten = {e.number for e in window if not e.resent} - writer.written - writer.doubted
             written, doubted = written + len(writer.written), len(writer.doubted - writer.written)
-            perhaps = f", and perhaps {doubted:,} more" * bool(doubted)
+            perhaps = f", and perhaps {doubted:,} more" if doubted else ""
             first = "Take that row out, and run" if isinstance(error, AlreadyExists) else "Run"
             message = (
                 f"{error}\nThe load stopped after writing {written:,} of {report.total:,} items"

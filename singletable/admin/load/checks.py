@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from singletable import runtime
 from singletable.admin.load.spool import Spool, SpooledRow
@@ -14,26 +14,26 @@ from singletable.compiler.findings import listed
 from singletable.errors import FileProblem, InvalidKey
 from singletable.formats.dynamodb_json import item_line
 from singletable.formats.files import RowPlace
-from singletable.runtime import Condition, Context, Guard, Target
+from singletable.runtime import Action, Context, DerivedItem, Requirement, Target, classify
 from singletable.transport.steps import Steps
 from singletable.transport.sync_driver import run
 
 
-def key_values(context: Context, entry: SpooledRow) -> dict[str, Any]:
-    assert entry.entity is not None
-    return context.items(entry.entity).decoder.valid_values(entry.item, entry.entity.primary.fields)
+def key_values(context: Context, row: SpooledRow) -> dict[str, Any]:
+    assert row.entity is not None
+    return context.items(row.entity).decoder.valid_values(row.item, row.entity.primary.fields)
 
 
-def homes(context: Context, entry: SpooledRow, *, writing: bool) -> Steps[Sequence[Target]]:
+def homes(context: Context, row: SpooledRow, *, writing: bool) -> Steps[Sequence[Target]]:
     """One table, or all for a reference entity. Raises InvalidKey if no shard takes the item."""
-    router, entity = context.router, entry.entity
+    router, entity = context.router, row.entity
     if entity and entity.reference:
         return (yield from router.copies())
     if entity and context.design.sharding:
-        return [(yield from router.home(entity, key_values(context, entry), writing=writing))]
+        return [(yield from router.home(entity, key_values(context, row), writing=writing))]
     # A guard goes with its owner, and what the model cannot place goes to the first table.
     tables = yield from router.reach((), {})
-    takers = [each for each in tables if each.keeps(None, entry.item)]
+    takers = [each for each in tables if each.keeps(None, row.item)]
     if any(each.transport is not takers[0].transport for each in takers):
         raise InvalidKey(
             "no entity matches it, so the model cannot tell which region it belongs in"
@@ -41,34 +41,34 @@ def homes(context: Context, entry: SpooledRow, *, writing: bool) -> Steps[Sequen
     return takers[:1]
 
 
-def vacancy(context: Context, entry: SpooledRow) -> Condition[Any]:
-    return runtime.vacant(context.design, entry.entity, entry.item, context.now())
+def vacancy(context: Context, row: SpooledRow) -> Requirement:
+    """That the row's key has no item, or an expired one."""
+    if row.entity or classify(context.design, row.item).expires:
+        return Requirement(runtime.vacant(context.design, row.entity, context.now()))
+    return Requirement(runtime.missing(context.design.partition_name))
 
 
-def is_live(context: Context, entry: SpooledRow, stored: Item) -> bool:
-    """For the item at the row's key."""
-    return bool(stored) and not runtime.holds(vacancy(context, entry), stored)
-
-
-def guards_held(context: Context, item: Item) -> list[Guard]:
-    """Those of any entity's item, valid or not. An expired item holds none."""
-    entity = runtime.known_entity(context.design, item) if item else None
+def derived_held(context: Context, item: Item) -> list[DerivedItem]:
+    """The derived items of any entity's item, valid or not. An expired item has none."""
+    entity = classify(context.design, item).entity if item else None
     if entity is None or context.items(entity).is_expired(item, context.now()):
         return []
-    return runtime.guards_in(context.items(entity), item)
-
-
-Fate = Literal["unwritten", "written", "contested"]
+    return context.items(entity).derived.held_by(item)
 
 
 class _Lookup(NamedTuple):
-    entry: SpooledRow
+    """A key that a row would write: its own, or that of one of its `derived` items."""
+
+    row: SpooledRow
     key: Item
-    guard: Guard | None = None
+    derived: DerivedItem | None = None
 
 
 class Checks:
-    """With `as_is`, a row claims no unique value: the file's own guard items are all there is."""
+    """Compares a load's rows with one another, and with the table.
+
+    With `as_is`, a row has no derived items but those that the file holds.
+    """
 
     def __init__(self, context: Context, spool: Spool, *, overwrite: bool, as_is: bool) -> None:
         self.context = context
@@ -79,86 +79,97 @@ class Checks:
         self.replaced = 0
         self.any_verbatim = False
 
-    def claims(self, entry: SpooledRow) -> list[Guard]:
-        if entry.entity is None or not entry.entity.unique or (self.as_is and entry.verbatim):
+    def claims(self, row: SpooledRow) -> list[DerivedItem]:
+        """The derived items that are written with the row."""
+        if row.entity is None or not row.entity.derived or (self.as_is and row.verbatim):
             return []
-        return guards_held(self.context, entry.item)
+        return derived_held(self.context, row.item)
 
-    def add(self, entry: SpooledRow) -> Iterator[FileProblem]:
+    def add(self, row: SpooledRow) -> Iterator[FileProblem]:
         """Spools a row, and compares it with the earlier ones."""
-        place = entry.place
-        if earlier := self.spool.add(entry, is_guard=runtime.is_guard(self.design, entry.item)):
-            yield place.repeats(earlier, runtime.primary_key(self.design, entry.item))
+        place = row.place
+        is_derived = not row.entity and classify(self.design, row.item).is_internal
+        if earlier := self.spool.add(row, is_derived=is_derived):
+            yield place.repeats(earlier, self.design.key_of(row.item))
             return
-        for guard in self.claims(entry):
-            if holder := self.spool.hold(guard, place):
-                cause = (
-                    f'{holder.place.seen_from(place)} has the same value (unique "{guard.name}")'
+        for derived in self.claims(row):
+            if holder := self.spool.hold(derived, place):
+                where = holder.place.seen_from(place)
+                yield _about(
+                    place, derived, f'{where} has the same value (unique "{derived.rule}")'
                 )
-                yield _about(place, guard, cause)
 
     def misowned_guards(self) -> Iterator[FileProblem]:
         """The file's guard items that name another owner than the row which has their value."""
-        for window in self.spool.windows(guards=True):
-            for entry in window:
-                holder = self.spool.holder_of(runtime.guard_text(self.design, entry.item))
-                is_owned = not runtime.is_anonymous(self.design, entry.item)
-                if holder and is_owned and holder.owner != self._owner_name(entry.item):
-                    where = holder.place.seen_from(entry.place)
+        for window in self.spool.windows(derived=True):
+            for row in window:
+                holder, origin = (
+                    self.spool.holder_of(row.item),
+                    classify(self.design, row.item).origin,
+                )
+                is_owned = origin and not origin.is_anonymous
+                if holder and is_owned and holder.owner != self._owner_name(row.item):
+                    where = holder.place.seen_from(row.place)
                     cause = f"{where} has this guard's value and is not its owner"
-                    yield FileProblem(*entry.place, None, f"{cause} (--as-is takes it anyway)")
+                    yield FileProblem(*row.place, None, f"{cause} (--as-is takes it anyway)")
 
     def against_table(self, window: Sequence[SpooledRow]) -> list[FileProblem]:
+        """What the table holds that stands in the way of these rows."""
         problems, found = run(runtime.routed(partial(self._look_up, window)))
         replaced = set()
-        # A guard that names no owner is its own, if the item at the row's key has that value.
-        own = {
-            (lookup.entry.number, guard.text)
-            for lookup, stored in (found if self.design.keyed_guards else ())
-            for guard in guards_held(self.context, stored)
-            if guard.attributes is not None
-        }
-        for lookup, stored in found:
-            entry = lookup.entry
-            subject = entry._replace(item=lookup.key) if lookup.guard else entry
-            if not is_live(self.context, subject, stored):
-                continue
-            if lookup.guard and (entry.number, lookup.guard.text) in own:
-                continue
-            if entry.resent and same_items(stored, entry.item):
-                continue
-            if lookup.guard is None:
-                self.spool.replaces(entry, digest(item_line(stored)))
-            if runtime.is_guard(self.design, stored):
+        for lookup, stored in self._in_the_way(found):
+            row = lookup.row
+            if lookup.derived is None:
+                self.spool.replaces(row, digest(item_line(stored)))
+            if classify(self.design, stored).is_internal:
                 problems += self._taken_guard(lookup, stored)
             elif self.overwrite:
-                replaced.add((lookup.entry.place, self.spool.name(stored)))
+                replaced.add((row.place, self.spool.name(stored)))
             else:
                 cause = f"the table already has an item at {key_text(lookup.key)}"
-                problems.append(
-                    FileProblem(*lookup.entry.place, None, f"{cause}; --overwrite replaces it")
-                )
+                problems.append(FileProblem(*row.place, None, f"{cause}; --overwrite replaces it"))
         self.replaced += len(replaced)
         return sorted(dict.fromkeys(problems), key=lambda each: (each.file, each.line or 0))
 
-    def fates(self, doubted: Sequence[SpooledRow]) -> Steps[list[tuple[SpooledRow, Fate]]]:
-        """What became of rows whose outcome is not known, by what is stored now."""
-        copies: dict[int, list[Item]] = defaultdict(list)
-        for lookup, stored in (yield from runtime.routed(partial(self._look_up, doubted)))[1]:
-            if lookup.guard is None:
-                copies[lookup.entry.number].append(stored)
-        return [(entry, self._fate(entry, copies[entry.number])) for entry in doubted]
+    def _in_the_way(self, found: Sequence[tuple[_Lookup, Item]]) -> Iterator[tuple[_Lookup, Item]]:
+        # A guard that names no owner is the row's own, if the item at the row's key has that value.
+        own = {
+            (lookup.row.number, self.design.identity(each.key))
+            for lookup, stored in (found if self.design.keyed_guards else ())
+            for each in derived_held(self.context, stored)
+            if not each.names_owner
+        }
+        for lookup, stored in found:
+            row = lookup.row
+            subject = row._replace(item=lookup.key, entity=None) if lookup.derived else row
+            if not stored or vacancy(self.context, subject).is_met(stored):
+                continue
+            is_own = lookup.derived and (row.number, self.design.identity(lookup.key)) in own
+            if not (is_own or (row.resent and same_items(stored, row.item))):
+                yield lookup, stored
 
-    def _fate(self, entry: SpooledRow, found: Sequence[Item]) -> Fate:
-        if not found or any(self._is_untouched(entry, stored) for stored in found):
-            return "unwritten"
-        # A row's version is raised as it replaces an item.
-        version = entry.entity and self.context.items(entry.entity).version_attribute
-        raised = {version: found[0][version]} if version and version in found[0] else {}
-        return "written" if same_items(found[0], entry.item | raised) else "contested"
+    def put_of(self, row: SpooledRow, requirements: Sequence[Requirement] = ()) -> Action:
+        """The action that writes the row's item, which may be sent again while that is harmless."""
+        key, is_untouched = self.design.key_of(row.item), partial(self.is_untouched, row)
+        return Action(key, requirements, row.item, is_untouched=is_untouched)
 
-    def _is_untouched(self, entry: SpooledRow, stored: Item) -> bool:
-        return not is_live(self.context, entry, stored) or digest(item_line(stored)) in entry.before
+    def is_untouched(self, row: SpooledRow, stored: Item) -> bool:
+        """Whether the row's key is free, or holds what it did when the table was checked."""
+        return vacancy(self.context, row).is_met(stored) or digest(item_line(stored)) in row.before
+
+    def verdicts(self, doubted: Sequence[SpooledRow]) -> Steps[list[tuple[SpooledRow, str]]]:
+        """What became of the rows that an earlier run left in doubt, as `Action.judge` says it."""
+        copies: dict[int, list[str]] = defaultdict(list)
+        _, stored_now = yield from runtime.routed(partial(self._look_up, doubted))
+        for (row, _, derived), stored in stored_now:
+            if derived is None:
+                # A row's version is raised as it replaces an item.
+                versions = row.entity and self.context.items(row.entity).versions
+                if versions and versions.attribute in stored:
+                    row = row._replace(item=versions.given(row.item, versions.of(stored)))
+                copies[row.number].append(self.put_of(row).judge(stored))
+        found = ((row, copies[row.number] or ["unwritten"]) for row in doubted)
+        return [(row, "unwritten" if "unwritten" in each else each[0]) for row, each in found]
 
     def _look_up(
         self, window: Sequence[SpooledRow]
@@ -166,16 +177,16 @@ class Checks:
         problems: list[FileProblem] = []
         targets: dict[object, Target] = {}
         wanted: dict[object, list[_Lookup]] = defaultdict(list)
-        for entry in window:
+        for row in window:
             try:
-                tables = yield from homes(self.context, entry, writing=False)
+                tables = yield from homes(self.context, row, writing=False)
             except InvalidKey as error:
-                problems.append(FileProblem(*entry.place, None, str(error)))
+                problems.append(FileProblem(*row.place, None, str(error)))
                 continue
             for target in tables:
                 targets.setdefault(table := target.table, target)
-                wanted[table].append(_Lookup(entry, runtime.primary_key(self.design, entry.item)))
-                wanted[table] += [_Lookup(entry, g.key, g) for g in self.claims(entry)]
+                wanted[table].append(_Lookup(row, self.design.key_of(row.item)))
+                wanted[table] += [_Lookup(row, g.key, g) for g in self.claims(row)]
         found: list[tuple[_Lookup, Item]] = []
         for target, lookups in zip(targets.values(), wanted.values(), strict=True):
             keys = [each.key for each in lookups]
@@ -184,27 +195,27 @@ class Checks:
         return problems, found
 
     def _taken_guard(self, lookup: _Lookup, stored: Item) -> Iterator[FileProblem]:
-        entry, guard, text = lookup.entry, lookup.guard, runtime.guard_text(self.design, stored)
-        if guard is None and self.spool.holder_of(text):
+        row, guard = lookup.row, lookup.derived
+        if guard is None and self.spool.holder_of(stored):
             return
-        owner = self.spool.name(guard.owner) if guard else self._owner_name(entry.item)
+        owner = self.spool.name(guard.owner) if guard else self._owner_name(row.item)
         former = self._owner_name(stored)
         if former == owner and (guard or self.overwrite):
             return
         if self.overwrite and former and self.spool.place_of(stored[OWNER]["M"]):
-            self.spool.hand_over(text, stored[OWNER]["M"])
+            self.spool.hand_over(stored, stored[OWNER]["M"])
         elif guard:
             holder = key_text(stored[OWNER]["M"]) if former else "another key"
-            cause = f'the item at {holder} in the table has this value (unique "{guard.name}")'
-            yield _about(entry.place, guard, cause)
+            cause = f'the item at {holder} in the table has this value (unique "{guard.rule}")'
+            yield _about(row.place, guard, cause)
         else:
             whose = "--overwrite replaces it" if former == owner else "it has another owner"
-            yield FileProblem(*entry.place, None, f"the table already has this guard item; {whose}")
+            yield FileProblem(*row.place, None, f"the table already has this guard item; {whose}")
 
     def _owner_name(self, guard: Item) -> str | None:
-        owner = runtime.owner_of(self.design, guard)
-        return self.spool.name(owner) if owner else None
+        origin = classify(self.design, guard).origin
+        return self.spool.name(origin.owner) if origin and origin.owner else None
 
 
-def _about(place: RowPlace, guard: Guard, cause: str) -> FileProblem:
+def _about(place: RowPlace, guard: DerivedItem, cause: str) -> FileProblem:
     return FileProblem(*place, listed(guard.fields), cause)

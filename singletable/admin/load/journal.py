@@ -16,13 +16,14 @@ from singletable.codec.slot import digest
 from singletable.codec.wire import Item
 from singletable.errors import InvalidRequest, RequestFailed
 from singletable.formats.files import RowPlace
-from singletable.runtime import Context, fetch_consistently, primary_key
+from singletable.runtime import Context, fetch_consistently
 from singletable.transport.sync_driver import run
 
 
 class Journal:
-    """A row is noted before it is sent, so that even a killed load knows which are in doubt.
+    """Notes a load's progress on disk.
 
+    A row is noted before it is sent, so that even a killed load knows which are in doubt.
     Rows are known by what they say, so unwritten ones can be corrected between two runs.
     One in doubt keeps its item, whose generated values a second try must repeat; a written one,
     only its key.
@@ -74,12 +75,13 @@ class Journal:
         self._store.execute("UPDATE rows SET entry = NULL")
         for window in self._windows():
             done, doubted = self._recall(window)
-            for entry, fate in run(self._checks.fates(doubted)):
-                if fate == "unwritten":
+            for entry, verdict in run(self._checks.verdicts(doubted)):
+                if verdict == "unwritten":
                     spool.resend(entry)
                 else:
                     done.append(entry)
-                    contested += [entry.place] * (fate == "contested")
+                if verdict == "contested":
+                    contested.append(entry.place)
             spool.mark_written(done)
             self._mark_written([entry.number for entry in done])
             written += len(done)
@@ -94,7 +96,7 @@ class Journal:
 
     def sending(self, window: Sequence[SpooledRow]) -> None:
         """Before any of the rows is sent."""
-        keys = (marshal.dumps(primary_key(self._checks.design, entry.item)) for entry in window)
+        keys = (marshal.dumps(self._checks.design.key_of(entry.item)) for entry in window)
         rows = (
             (entry.number, entry.source, key, marshal.dumps(entry.item), entry.before)
             for entry, key in zip(window, keys, strict=True)
@@ -118,8 +120,8 @@ class Journal:
     def _windows(self) -> Iterator[list[SpooledRow]]:
         if self._has_rows():
             self._store.execute("CREATE INDEX IF NOT EXISTS sources ON rows (source, entry)")
-            yield from self._checks.spool.windows(guards=False)
-            yield from self._checks.spool.windows(guards=True)
+            yield from self._checks.spool.windows(derived=False)
+            yield from self._checks.spool.windows(derived=True)
 
     def _recall(self, window: Sequence[SpooledRow]) -> tuple[list[SpooledRow], list[SpooledRow]]:
         """The written rows, and those in doubt as they were sent. Equal rows take a note each."""

@@ -10,13 +10,15 @@ from typing import NamedTuple
 from singletable.codec.wire import Item
 from singletable.compiler.design import Design, EntityDesign
 from singletable.formats.files import RowPlace
-from singletable.runtime import Guard, identity
+from singletable.runtime import DerivedItem
 
 WINDOW_ROWS = 400
 WINDOW_BYTES = 4_000_000
 
 
 class SpooledRow(NamedTuple):
+    """A row of a file, as the item that it is to become."""
+
     place: RowPlace
     item: Item
     entity: EntityDesign | None
@@ -32,10 +34,12 @@ class Holder(NamedTuple):
 
     place: RowPlace
     owner: str  # its `Spool.name`
-    guard: Item
+    derived: Item
 
 
 class Spool:
+    """Holds the rows, and the unique values that they claim, in a private SQLite file."""
+
     def __init__(self, design: Design, files: Sequence[Path]) -> None:
         self._design = design
         self._files = files
@@ -59,34 +63,34 @@ class Spool:
 
     def name(self, key: Item) -> str:
         """Equal for two items of one primary key."""
-        parts = identity(self._design, key)
+        parts = self._design.identity(key)
         return ascii([p.as_integer_ratio() if isinstance(p, Decimal) else p for p in parts])
 
-    def add(self, entry: SpooledRow, *, is_guard: bool) -> RowPlace | None:
+    def add(self, row: SpooledRow, *, is_derived: bool) -> RowPlace | None:
         """The earlier row with the same key, if there is one."""
-        (file, line), name = entry.place, self.name(entry.item)
-        entity, content = entry.entity.name if entry.entity else None, marshal.dumps(entry.item)
-        row = name, self._numbers[file], line, is_guard, entity, entry.verbatim, content
+        (file, line), name = row.place, self.name(row.item)
+        entity, content = row.entity.name if row.entity else None, marshal.dumps(row.item)
+        cells = name, self._numbers[file], line, is_derived, entity, row.verbatim, content
         added = self._store.execute(
             "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0)",
-            (*row, entry.source),
+            (*cells, row.source),
         )
-        return None if added.rowcount else self.place_of(entry.item)
+        return None if added.rowcount else self.place_of(row.item)
 
-    def replaces(self, entry: SpooledRow, stored: str) -> None:
+    def replaces(self, row: SpooledRow, stored: str) -> None:
         """Notes the digest of an item that is stored at the row's key."""
         query = "UPDATE entries SET before = before || ' ' || ? WHERE rowid = ?"
-        self._store.execute(query, (stored, entry.number))
+        self._store.execute(query, (stored, row.number))
 
-    def resend(self, entry: SpooledRow) -> None:
+    def resend(self, row: SpooledRow) -> None:
         """The row takes the item that an earlier run made of it."""
         query = "UPDATE entries SET name = ?, item = ?, resent = 1 WHERE rowid = ?"
-        self._store.execute(query, (self.name(entry.item), marshal.dumps(entry.item), entry.number))
+        self._store.execute(query, (self.name(row.item), marshal.dumps(row.item), row.number))
 
     def mark_written(self, entries: Iterable[SpooledRow]) -> None:
         """An earlier run wrote these."""
         query = "UPDATE entries SET written = 1 WHERE rowid = ?"
-        self._store.executemany(query, ((entry.number,) for entry in entries))
+        self._store.executemany(query, ((row.number,) for row in entries))
 
     def place_of(self, key: Item) -> RowPlace | None:
         """That of the row which is to be written at this key."""
@@ -94,40 +98,40 @@ class Spool:
         found = self._store.execute(query, (self.name(key),)).fetchone()
         return RowPlace(self._files[found[0]], found[1]) if found else None
 
-    def hold(self, guard: Guard, place: RowPlace) -> Holder | None:
+    def hold(self, guard: DerivedItem, place: RowPlace) -> Holder | None:
         """The earlier row with the same unique value, if there is one."""
-        owner, item = self.name(guard.owner), marshal.dumps(guard.item(self._design))
+        owner, item = self.name(guard.owner), marshal.dumps(guard.item)
         added = self._store.execute(
             "INSERT OR IGNORE INTO holders VALUES (?, ?, ?, ?, ?)",
-            (guard.text, self._numbers[place.file], place.line, owner, item),
+            (self.name(guard.key), self._numbers[place.file], place.line, owner, item),
         )
-        return None if added.rowcount else self.holder_of(guard.text)
+        return None if added.rowcount else self.holder_of(guard.key)
 
-    def holder_of(self, guard: str) -> Holder | None:
+    def holder_of(self, guard: Item) -> Holder | None:
         query = "SELECT file, line, owner, item FROM holders WHERE guard = ?"
-        found = self._store.execute(query, (guard,)).fetchone()
+        found = self._store.execute(query, (self.name(guard),)).fetchone()
         if found is None:
             return None
         return Holder(RowPlace(self._files[found[0]], found[1]), found[2], marshal.loads(found[3]))
 
-    def hand_over(self, guard: str, owner: Item) -> None:
+    def hand_over(self, guard: Item, owner: Item) -> None:
         """A stored item holds this guard, and another row of the load makes it give that up."""
         query = "INSERT OR REPLACE INTO handovers VALUES (?, ?)"
-        self._store.execute(query, (guard, marshal.dumps(owner)))
+        self._store.execute(query, (self.name(guard), marshal.dumps(owner)))
 
-    def former_owner(self, guard: str) -> Item | None:
+    def former_owner(self, guard: Item) -> Item | None:
         query = "SELECT owner FROM handovers WHERE guard = ?"
-        found = self._store.execute(query, (guard,)).fetchone()
+        found = self._store.execute(query, (self.name(guard),)).fetchone()
         return marshal.loads(found[0]) if found else None
 
-    def windows(self, *, guards: bool) -> Iterator[list[SpooledRow]]:
-        """The file's guard items, or all its others, that are still to be written, in order."""
+    def windows(self, *, derived: bool) -> Iterator[list[SpooledRow]]:
+        """The file's derived items, or all its others, that are still to be written, in order."""
         query = """
             SELECT file, line, entity, item, verbatim, source, rowid, before, resent
             FROM entries WHERE guard = ? AND NOT written
         """
         window, size = [], 0
-        for file, line, entity, content, *rest in self._store.execute(query, (guards,)):
+        for file, line, entity, content, *rest in self._store.execute(query, (derived,)):
             place, item = RowPlace(self._files[file], line), marshal.loads(content)
             window.append(SpooledRow(place, item, self._design.entities.get(entity), *rest))
             size += len(content)

@@ -7,21 +7,22 @@ from pathlib import Path
 
 from singletable import Database, limits
 from singletable.admin.migrate.checkpoint import Checkpoint, MigrationResult
-from singletable.admin.migrate.course import Course, MigratedForms
+from singletable.admin.migrate.course import Course, MigrationExpectations
 from singletable.admin.migrate.functions import Fill, Instruction, drop, fill, keep, transform
 from singletable.admin.record import Records, RevisionRecord
-from singletable.admin.repair.forms import Problem, Problems
 from singletable.admin.repair.ledger import Ledger
 from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
-from singletable.admin.repair.repairs import Outcome, Repairer
+from singletable.admin.repair.problems import Problem, Problems
+from singletable.admin.repair.repairer import Outcome, Repairer
 from singletable.admin.tables import describe, scan_pages, tables_of
 from singletable.codec.slot import digest
 from singletable.codec.wire import item_size
 from singletable.compiler.definition import differences, read_definition
 from singletable.compiler.design import Design
 from singletable.errors import InvalidRequest
-from singletable.runtime import Context, Target, chunks, identity, primary_key, segments_of
+from singletable.runtime import Context, Target, segments_of
 from singletable.transport.retries import as_job
+from singletable.transport.steps import chunks
 
 __all__ = ["Fill", "MigrationResult", "drop", "fill", "forget", "keep", "migrate", "transform"]
 
@@ -66,7 +67,7 @@ def migrate(
     unread = segments_of(targets, segments, only_segments)
     tables = [_checked_table(context, target) for target in targets]
     course.locate(records := Records(context, targets))
-    forms = MigratedForms(
+    forms = MigrationExpectations(
         context,
         course,
         functions,
@@ -94,12 +95,12 @@ def migrate(
     if page_size is None and read_rate:
         page_size = PACED_PAGE_ITEMS
     with closing(Ledger()) as ledger:
-        settler = Repairer(
+        repairer = Repairer(
             context,
             forms,
             ledger,
             write=write,
-            whole=True,
+            all_or_nothing=True,
             replaces=replace_existing,
             reads=reads,
             writes=writes,
@@ -110,7 +111,7 @@ def migrate(
             units_before = reads.units
             reads.wait(whole_read_units(sum(map(item_size, page.items)), consistent=True))
             for some in chunks(page.items, limits.BATCH_GET_KEYS):
-                for outcome in settler.settle(page.target, list(filter(forms.concerns, some))):
+                for outcome in repairer.repair(page.target, list(filter(forms.concerns, some))):
                     _record(context.design, result, ledger, page.target, outcome)
                 if progress:
                     progress(len(some))
@@ -153,9 +154,9 @@ def _record(
     if not repair.is_blocked:
         result.count(repair)
     # An item that stands in another's way is met a second time.
-    elif ledger.first(("failed", table, identity(design, repair.stored)), "") is None:
+    elif ledger.first(("failed", table, design.identity(repair.stored)), "") is None:
         result.totals["failed"] += 1
-        key, label = primary_key(design, repair.stored), repair.entity and repair.entity.label
+        key, label = design.key_of(repair.stored), repair.entity and repair.entity.label
         label = repair.replacement.label if repair.replacement else label
         for fault in repair.faults:
             if not fault.fixable:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from singletable.admin.diff.changes import DesignChange
-from singletable.admin.repair.forms import Problem, Problems
-from singletable.admin.repair.repairs import Repair
+from singletable.admin.repair.planner import Repair
+from singletable.admin.repair.problems import Problem, Problems
 from singletable.codec.shape import MISMATCH
 from singletable.codec.wire_json import from_plain, plain_item
 from singletable.errors import InvalidRequest
@@ -60,14 +60,14 @@ class MigrationResult:
         self.totals.update(
             guards_added=repair.claimed, guards_removed=repair.released, write_units=repair.units
         )
-        if repair.form and (repair.moves or repair.rewrites):
-            label = repair.form.entity.label
+        if repair.expected and (repair.moves or repair.rewrites):
+            label = repair.expected.entity.label
             (self.moved if repair.moves else self.rewritten)[label] += 1
-            self.filled.update(f"{label}.{name}" for name in repair.form.filled)
-            self.dropped.update(f"{label}.{name}" for name in repair.form.dropped)
+            self.filled.update(f"{label}.{name}" for name in repair.expected.filled)
+            self.dropped.update(f"{label}.{name}" for name in repair.expected.dropped)
         if repair.replacement:
             self.transformed[repair.replacement.label] += 1
-            self.created.update(form.entity.label for form in repair.forms)
+            self.created.update(form.entity.label for form in repair.outcomes)
 
     def as_json(self) -> dict[str, Any]:
         """What `migrate --json` prints."""

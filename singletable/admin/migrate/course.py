@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from singletable import runtime
 from singletable.admin.diff import changes_since
 from singletable.admin.diff.changes import DesignChange
 from singletable.admin.diff.entities import stored_attributes
@@ -18,7 +17,13 @@ from singletable.admin.migrate.functions import Instruction, Instructions, Trans
 from singletable.admin.migrate.past import Past, releases
 from singletable.admin.migrate.upgrade import Upgrade
 from singletable.admin.record import FORGET, Records
-from singletable.admin.repair.forms import CurrentForms, ItemForm, Replacement, UnknownForm, judging
+from singletable.admin.repair.expected import (
+    Expected,
+    ModelExpectations,
+    Replacement,
+    Unrepairable,
+    judging,
+)
 from singletable.admin.repair.gaps import Gaps
 from singletable.codec.encryption import Cipher
 from singletable.codec.template import all_fit
@@ -29,7 +34,7 @@ from singletable.formats.lock import read_lock
 from singletable.formats.lock.contents import lock_of
 from singletable.formats.lock.former_entities import FormerEntity, former_entities
 from singletable.formats.rows import named_entity
-from singletable.runtime import Context
+from singletable.runtime import Context, classify
 
 ANOTHER_TABLE = ("table-key", "sharding")
 
@@ -93,7 +98,7 @@ def refuse_in_place(change: DesignChange) -> None:
     )
 
 
-class MigratedForms:
+class MigrationExpectations:
     """`only` names the entities to change. Without it, all are."""
 
     def __init__(
@@ -110,7 +115,7 @@ class MigratedForms:
         self._context = context
         self._design = design = context.design
         gaps = Gaps(design, course.history, replaces=replaces)
-        self._current = CurrentForms(context, gaps)
+        self._current = ModelExpectations(context, gaps)
         self._cipher = Cipher([name for name, _ in design.primary.attributes], context.keyring)
         # A removed entity goes by its stored name.
         self._pasts: dict[str, Past] = {}
@@ -188,8 +193,11 @@ class MigratedForms:
                 )
 
     def concerns(self, stored: Item) -> bool:
-        if runtime.is_guard(self._design, stored):
-            return runtime.rule_of(self._design, stored) in self._checked_rules
+        found = classify(self._design, stored)
+        if found.is_internal:
+            return bool(found.origin and found.origin.rule in self._checked_rules)
+        if found.resembles and found.resembles.name in self.selected:
+            return True
         names = self._candidates(stored) & self.selected
         # A removed entity's item stays, unless the model's reads would stumble over it.
         return any(
@@ -199,7 +207,7 @@ class MigratedForms:
 
     def leftovers(self, stored: Item) -> Iterator[str]:
         """Each "entity.attribute" of a former field that the item will still hold."""
-        names = set() if runtime.is_guard(self._design, stored) else self._candidates(stored)
+        names = set() if classify(self._design, stored).is_internal else self._candidates(stored)
         for name in names & self._pasts.keys():
             if not self._transform_for(name, stored):
                 lost = self._lost[name] & self._pasts[name].attributes
@@ -207,10 +215,10 @@ class MigratedForms:
                 held = lost & stored.keys() - (upgrade.consumed if upgrade else set())
                 yield from (f"{name}.{attribute}" for attribute in held)
 
-    def of(self, stored: Item) -> ItemForm | Replacement | None:
+    def of(self, stored: Item) -> Expected | Replacement | None:
         names, now = self._candidates(stored), self._context.now()
         if len(names) > 1:
-            raise UnknownForm(
+            raise Unrepairable(
                 "ambiguous",
                 f"it has no type, and its key fits {listed(sorted(map(self._label, names)))}",
             )
@@ -220,18 +228,18 @@ class MigratedForms:
             return None
         stated = self._stated(stored)
         if upgrade and stated is not None and name not in (stated, self._owners.get(stated)):
-            raise UnknownForm("invalid", f"it has the unknown type {stated!r}")
+            raise Unrepairable("invalid", f"it has the unknown type {stated!r}")
         if past and (each := self._transform_for(name, stored)):
             if name in self.selected:
                 return self._replacement(name, each, stored)
-            raise UnknownForm("unmatched", "its transform has not run")
+            raise Unrepairable("unmatched", "its transform has not run")
         if upgrade is None:
             return self._current.of(stored)
         form = upgrade.form(stored)._replace(former_rules=past.rules if past else ())
         if name in self.selected:
             return form
-        guards = [*form.guards, *form.releases]
-        return form._replace(item=stored, guards=guards, claims=(), releases=())
+        derived = [*form.derived, *form.releases]
+        return form._replace(item=stored, derived=derived, claims=(), releases=())
 
     def _label(self, name: str) -> str:
         entity = self._design.entities.get(name)
@@ -280,32 +288,32 @@ class MigratedForms:
                 raise InvalidRequest(f"it gave {type(result).__name__}, and not a list of models")
             forms = list(map(self._form_of, models))
         except (InvalidItem, InvalidKey, InvalidRequest) as error:
-            raise UnknownForm("invalid", f"the transform of {label}: {error}", entity) from None
+            raise Unrepairable("invalid", f"the transform of {label}: {error}", entity) from None
         for form in forms:
             for field in self._upgrades[form.entity.name].converted_after(revision):
                 detail = (
                     f"nothing tells whether its transform gives {form.entity.label}.{field} as "
                     f"it was before a later @fill. First migrate with revision {revision}'s model"
                 )
-                raise UnknownForm("ambiguous", detail, entity)
-        guards = [guard for form in forms for guard in form.guards]
+                raise Unrepairable("ambiguous", detail, entity)
+        guards = [guard for form in forms for guard in form.derived]
         places = [
-            *(runtime.identity(design, form.item) for form in forms),
-            *(g.text for g in guards),
+            *(design.identity(form.item) for form in forms),
+            *(design.identity(g.key) for g in guards),
         ]
         if len(set(places)) < len(places):
             detail = f"the transform of {label} gave two models with one key or unique value"
-            raise UnknownForm("duplicate", detail, entity)
+            raise Unrepairable("duplicate", detail, entity)
         return Replacement(label, forms, releases(past.guards(complete), guards))
 
-    def _form_of(self, model: Any) -> ItemForm:
+    def _form_of(self, model: Any) -> Expected:
         items = self._context.items_of(type(model))
         stored, item = items.encode(model)
         if self._transform_for(items.entity.name, item):
             raise InvalidRequest(f"its {items.label} has an extra that would be transformed again")
-        key = runtime.primary_key(self._design, item)
-        guards = runtime.guards_of(items, vars(stored), key)
-        return ItemForm(items.entity, vars(stored), item, items.managed, guards, guards)
+        key = self._design.key_of(item)
+        guards = items.derived.state(key, vars(stored)).derived
+        return Expected(items.entity, vars(stored), item, items.managed, guards, guards)
 
     def _stated(self, stored: Item) -> str | None:
         attribute = next((name for name in self._type_attributes if name in stored), None)
@@ -313,9 +321,7 @@ class MigratedForms:
 
     def _fitting(self, stored: Item, *, separators: bool = True) -> set[str]:
         entities = self._design.entities.items()
-        return {
-            name for name, each in entities if runtime.fits(each, stored, separators=separators)
-        }
+        return {name for name, each in entities if each.fits(stored, separators=separators)}
 
     def _candidates(self, stored: Item) -> set[str]:
         """The entities that it may be."""
@@ -323,6 +329,8 @@ class MigratedForms:
         if stated is not None and (stated in self._design.entities or stated in self._owners):
             return {stated if stated in self._design.entities else self._owners[stated]}
         found: set[str] = set()
+        if stated is not None and self._design.shared:
+            return found
         for separators in (False, True):
             found = found or self._fitting(stored, separators=separators) | {
                 name

@@ -12,13 +12,13 @@ from pydantic import BaseModel
 
 from singletable.admin.diff.changes import DesignChange
 from singletable.admin.diff.timeline import Timeline
-from singletable.admin.repair.forms import UnknownForm
+from singletable.admin.repair.expected import Unrepairable
 from singletable.codec.rules import raised_at
 from singletable.compiler.design import EntityDesign
 from singletable.compiler.findings import listed, nearest
 from singletable.errors import InvalidRequest
 from singletable.formats.lock.format import LockedEntity
-from singletable.runtime import Context, hidden_attributes
+from singletable.runtime import Context
 
 Function = Callable[[dict[str, Any]], Any]
 
@@ -123,7 +123,7 @@ def keep(model: type[BaseModel], field: str, *, revision: int | None = None) -> 
 
 
 def call(function: Function, old: dict[str, Any], subject: str, entity: EntityDesign | None) -> Any:
-    """Raises UnknownForm."""
+    """Raises Unrepairable."""
     # Each table's copy of a reference item gets a call of its own, and they must agree.
     inputs = [deepcopy(old), old] if entity and entity.reference else [old]
     results = []
@@ -135,12 +135,12 @@ def call(function: Function, old: dict[str, Any], subject: str, entity: EntityDe
         # Its text may quote any old value, and a lock does not say which of them are secrets.
         where = raised_at(error, depth=1)
         detail = f"the function for {subject} raised {type(error).__name__} in {where}"
-        raise UnknownForm("function-failed", detail, entity) from None
+        raise Unrepairable("function-failed", detail, entity) from None
     if results[1:] and results[0] != results[1]:
         detail = (
             f"the function for {subject} gives another result each time, so copies would differ"
         )
-        raise UnknownForm("function-failed", detail, entity)
+        raise Unrepairable("function-failed", detail, entity)
     return results[0]
 
 
@@ -240,7 +240,7 @@ class Instructions:
     def _add_drop(self, each: Drop) -> None:
         items = self._context.items_of(each.model)
         subject = f'drop({items.label}, "{each.attribute}")'
-        reserved = {*items.managed, *hidden_attributes(items.design)}
+        reserved = {*items.managed, *items.design.hidden_attributes}
         if not isinstance(each.attribute, str) or not each.attribute or each.attribute in reserved:
             raise InvalidRequest(f"{subject} names no attribute that the model has given up")
         pasts = [was for _, was in self._pasts.get(items.entity.name, ())]

@@ -4,16 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from singletable import runtime
-from singletable.admin.repair.forms import outlives
+from singletable.admin.repair.expected import outlives
 from singletable.codec.records import key_only_attribute
 from singletable.codec.shape import MISMATCH, Unreadable
 from singletable.codec.template import Template
 from singletable.codec.untyped import UNTYPED
-from singletable.codec.wire import Item, Unstorable, Wire, same
+from singletable.codec.wire import Item, Unstorable, Wire, key_text, same
 from singletable.compiler.design import Design
 from singletable.formats.lock.former_entities import FormerEntity
-from singletable.runtime import Guard
+from singletable.runtime import DerivedItem, Guard
 
 
 class Past:
@@ -31,7 +30,7 @@ class Past:
 
     def values(self, item: Item) -> dict[str, Any]:
         """What a user's function is given: former fields by name, and any other attribute."""
-        hidden = runtime.hidden_attributes(self._design) | self.derived
+        hidden = self._design.hidden_attributes | self.derived
         visible = {n: w for n, w in item.items() if n in self.attributes or n not in hidden}
         values = {
             n: UNTYPED.decode(wire) for n, wire in visible.items() if n not in self.attributes
@@ -68,21 +67,21 @@ class Past:
 
     def guards(self, item: Item) -> list[list[Guard]]:
         """For each revision, those that it would have given the item."""
-        key = runtime.primary_key(self._design, item)
+        key = self._design.key_of(item)
         found: list[list[Guard]] = []
         for former in self.formers:
             values = former.values(item) if former.unique else {}
-            expiry = item.get(former.ttl_attribute) if former.ttl_attribute else None
+            expiry = {name: item[name] for name in item.keys() & {former.ttl_attribute}}
             found.append([])
             for rule in former.unique.values():
                 # A value that the old template cannot take never had a guard.
                 with suppress(Unstorable, AttributeError, *MISMATCH):
-                    found[-1] += filter(None, [runtime.guard_for(rule, values, key, expiry)])
+                    found[-1] += filter(None, [Guard.of(rule, key, values, expiry)])
         return found
 
     def has_expired(self, item: Item, now: float) -> bool:
         """By the TTL attribute, and by a field that some revision kept it for."""
-        return runtime.has_passed(self._design, item, now) and any(
+        return self._design.has_passed(item, now) and any(
             not outlives(former.values(item).get(str(former.locked.ttl)), now)
             for former in self.formers
             if former.ttl_attribute == self._design.ttl_attribute
@@ -96,10 +95,10 @@ def gives(template: Template, values: Mapping[str, Any], key: Wire) -> bool:
     return False
 
 
-def releases(former: Sequence[Sequence[Guard]], kept: Collection[Guard]) -> list[Guard]:
+def releases(former: Sequence[Sequence[Guard]], kept: Collection[DerivedItem]) -> list[Guard]:
     """Of each revision's guards for an item, those that are not `kept`."""
-    held = {guard.text: guard for guards in former for guard in guards}
-    return [guard for text, guard in held.items() if all(text != each.text for each in kept)]
+    held = {key_text(guard.key): guard for guards in former for guard in guards}
+    return [guard for guard in held.values() if all(guard.key != each.key for each in kept)]
 
 
 def _merged(older: Any, newer: Any) -> Any:

@@ -6,24 +6,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from singletable import runtime
 from singletable.admin.diff.changes import DesignChange
 from singletable.admin.diff.entities import EntityChanges
 from singletable.admin.diff.matching import match_fields
 from singletable.admin.migrate.carrier import Carrier
 from singletable.admin.migrate.functions import Fill, Instructions, call
 from singletable.admin.migrate.past import Past, gives, releases
-from singletable.admin.repair.forms import (
+from singletable.admin.repair.expected import (
     Edits,
-    ItemForm,
-    UnknownForm,
+    Expected,
+    Unrepairable,
     derived_attributes,
-    differing,
     edited,
     fields_only_in_keys,
+    is_gone,
     is_pythons_key,
     judging,
-    outlives,
     require_in_place,
     require_nothing_lost,
 )
@@ -32,7 +30,7 @@ from singletable.codec.encryption import is_ciphertext
 from singletable.codec.shape import MISMATCH
 from singletable.codec.wire import Item, Unstorable, Wire, key_text, path_text, same
 from singletable.formats.lock.format import NULL, Lock
-from singletable.runtime import EntityItems, Guard
+from singletable.runtime import DerivedItem, EntityItems, Guard, differences
 
 
 class Upgrade:
@@ -103,14 +101,10 @@ class Upgrade:
 
     def has_expired(self, stored: Item, now: float) -> bool:
         """By its TTL attribute, unless other code has put the time off and left that."""
-        if self._items.is_expired(stored, now):
-            until = self._items.decoder.values(stored).get(str(self.entity.ttl))
-            if not outlives(until, now):
-                return True
-        return self._past.has_expired(stored, now)
+        return is_gone(self._items, stored, now) or self._past.has_expired(stored, now)
 
-    def form(self, stored: Item) -> ItemForm:
-        """Raises UnknownForm."""
+    def form(self, stored: Item) -> Expected:
+        """Raises Unrepairable."""
         with judging(self._items):
             # Whichever revision encrypted an attribute, it may have to move.
             opened = self._items.decoder.cipher.opened(stored, stored)
@@ -124,7 +118,7 @@ class Upgrade:
             return form._replace(item=item, watched=watched, asked=asked)
 
     def filled_before(self, revision: int, stored: Item) -> dict[str, Any]:
-        """What the functions of earlier revisions give the item. Raises UnknownForm."""
+        """What the functions of earlier revisions give the item. Raises Unrepairable."""
         complete, _, view, outdated = self._readings(stored)
         fills = [fill for fill in self._fills if fill.revision and fill.revision < revision]
         given = self._given(fills, view, complete, outdated, set())
@@ -145,7 +139,7 @@ class Upgrade:
                 outdated |= found
         except Unstorable as fault:
             detail = f"{path_text(fault.path)}: {fault.reason}"
-            raise UnknownForm("ambiguous", detail, self.entity) from None
+            raise Unrepairable("ambiguous", detail, self.entity) from None
         # A key of the old form may fit a new template, and would give a field a wrong value.
         misleading = items.hidden.intersection(self._templates) - self._same_keys
         view = {n: w for n, w in carried.items() if n not in misleading and n not in self._unseen}
@@ -160,14 +154,14 @@ class Upgrade:
         unchanged = {name: wire for name, wire in view.items() if name not in names}
         return in_keys(new, names) | view | in_keys(unchanged, names)
 
-    def _form(self, stored: Item) -> ItemForm:
+    def _form(self, stored: Item) -> Expected:
         items, design = self._items, self._design
         complete, carried, view, outdated = self._readings(stored)
         typed: Edits = {**self._typed}
         model, filled = self._validated(view, complete, outdated, self._in_doubt(carried))
         values = vars(model)
 
-        key = runtime.primary_key(design, stored)
+        key = design.key_of(stored)
         edits = self._field_edits(model, view, filled)
         may_move = self._moves or any(
             self._fields[n].attribute in edits or (self._fields[n].key_only and n in filled)
@@ -177,19 +171,19 @@ class Upgrade:
             require_in_place(items, key, values)
         self._require_same_shard(view, edits)
         # What was carried over or changed, without what only the keys hold.
-        edits = differing(complete, dict.fromkeys(complete) | carried) | edits
+        edits = differences(complete, dict.fromkeys(complete) | carried) | edits
         kept = key | {name: view[name] for name in view if name in stored or name in edits}
         gaps = self._gaps.kept(items, stored, values, filled)
         derived = derived_attributes(items, kept, values, gaps)
         unchanged = {name: wire for name, wire in derived.items() if name in self._same_keys}
-        require_nothing_lost(items, view, differing(view, unchanged))
+        require_nothing_lost(items, view, differences(view, unchanged))
         edits |= dict.fromkeys(self._removed) | derived
         edits |= items.keys.primary(values)
         if self._retyped or design.type_attribute in stored:
             edits |= typed
         unstored = self._past.key_only | items.key_only.keys()
         item, edits = stored, {name: wire for name, wire in edits.items() if name not in unstored}
-        if differing(stored, edits):
+        if differences(stored, edits):
             item = edited(complete, typed | fields_only_in_keys(items, view, values) | edits)
             item = items.without_key_only(
                 edited(item, dict.fromkeys(unstored) | _key_only(items, values))
@@ -197,17 +191,17 @@ class Upgrade:
         else:
             filled = []
 
-        guards = runtime.guards_of(items, values, runtime.primary_key(design, item))
+        guards = items.derived.state(design.key_of(item), values).derived
         former = self._past.guards(complete)
         claims = [
             guard
             for guard in guards
-            if guard.name in self.changed_unique
+            if guard.rule in self.changed_unique
             or not (self._recorded and all(_is_among(guard, held) for held in former))
         ]
         watched = self._watched | stored.keys() if filled else self._watched
         freed, dropped = releases(former, guards), sorted(self._drops & stored.keys())
-        return ItemForm(
+        return Expected(
             self.entity, values, item, watched, guards, claims, freed, (), filled, dropped
         )._replace(asked=self._asked_for(filled) | self._drops | {*items.strays})
 
@@ -220,7 +214,7 @@ class Upgrade:
         return names | self.entity.attributes_of(filled)
 
     def _in_doubt(self, item: Item) -> set[str]:
-        """The fields whose function must say what an old value means. Raises UnknownForm."""
+        """The fields whose function must say what an old value means. Raises Unrepairable."""
         fields, filled = set(), {fill.field for fill in self._fills}
         for change in self._doubts:
             *outer, name = change.former
@@ -237,7 +231,7 @@ class Upgrade:
             ):
                 ways = "fill or drop" if change.successor else "keep"
                 detail = f"{change.summary}. Say what is meant with {ways}; see `singletable diff`"
-                raise UnknownForm("ambiguous", detail, self.entity)
+                raise Unrepairable("ambiguous", detail, self.entity)
         return fields
 
     def _other_heirs(self, change: DesignChange) -> Iterator[DesignChange]:
@@ -282,7 +276,7 @@ class Upgrade:
             f"{key_text({attribute: stored[attribute]})} is either an old key, and the only record "
             f"of {lacking}, or a stale new one"
         )
-        raise UnknownForm("ambiguous", detail, self.entity)
+        raise Unrepairable("ambiguous", detail, self.entity)
 
     def _is_old_key_only(self, stored: Item, attribute: str, name: str) -> bool:
         """For a key that fits the model's template too."""
@@ -295,7 +289,7 @@ class Upgrade:
         if attribute in self._same_keys or all(same(a, b) for a in olds for b in new.values()):
             return True
         detail = f"{key_text({attribute: stored[attribute]})} gives another {name} as an old key"
-        raise UnknownForm("ambiguous", f"{detail} than as a new one", self.entity)
+        raise Unrepairable("ambiguous", f"{detail} than as a new one", self.entity)
 
     def _validated(
         self, view: Item, complete: Item, outdated: set[str], doubted: set[str]
@@ -309,7 +303,7 @@ class Upgrade:
         except ValidationError:
             # A rule over several fields names none, so take the function that satisfies it.
             for fill in (f for f in self._fills if f.field not in given and self._is_last(f)):
-                with suppress(ValidationError, UnknownForm):
+                with suppress(ValidationError, Unrepairable):
                     value = self._call(fill, complete, given)
                     return validate(values | {fill.field: value}), [*given, fill.field]
             raise
@@ -420,14 +414,14 @@ class Upgrade:
             wanted[field.attribute] = (
                 field.shape.keep_undeclared(old, new, edited=True) if old and new else new
             )
-        return differing(view, wanted)
+        return differences(view, wanted)
 
     def _require_same_shard(self, view: Item, edits: Edits) -> None:
         sharding = self._design.sharding
         for name in sharding.fields if sharding and not self.entity.reference else ():
             if self._fields[name].attribute in edits:
                 detail = f"a new {name} may belong in another shard, which no one write can reach"
-                raise UnknownForm("refused", detail, self.entity)
+                raise Unrepairable("refused", detail, self.entity)
 
 
 def _key_only(items: EntityItems, values: Mapping[str, Any]) -> Edits:
@@ -435,8 +429,8 @@ def _key_only(items: EntityItems, values: Mapping[str, Any]) -> Edits:
     return {field.attribute: field.encode(values[field.name]) for field in fields}
 
 
-def _is_among(guard: Guard, held: Sequence[Guard]) -> bool:
-    return any((g.text, g.owner, g.expiry) == (guard.text, guard.owner, guard.expiry) for g in held)
+def _is_among(guard: DerivedItem, held: Sequence[Guard]) -> bool:
+    return any((each.item, each.owner) == (guard.item, guard.owner) for each in held)
 
 
 def _maps_at(wire: Wire, path: Sequence[str]) -> Iterator[Item]:

@@ -6,7 +6,6 @@ Another program may hide an item by removing an index's keys, as for a post that
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from singletable import runtime
 from singletable.codec.wire import Item
 from singletable.compiler.design import Design, KeyDesign
 from singletable.formats.lock.former_entities import former_entities
@@ -15,7 +14,7 @@ from singletable.runtime import EntityItems
 
 
 class Gaps:
-    """`history` is the lock's, if there is one. With `replaces`, every gap is filled."""
+    """Tells the gaps to keep from those to fill, by the lock's `history` unless it `replaces`."""
 
     def __init__(self, design: Design, history: History | None, *, replaces: bool) -> None:
         self._are_kept = design.shared and not replaces
@@ -36,7 +35,7 @@ class Gaps:
         return [
             key
             for key in items.keys.secondary
-            if runtime.is_left_out(key, stored, values)
+            if key.is_missing_from(stored, values)
             and key.inputs.isdisjoint(changed)
             and not self._is_new(items.entity.name, str(key.index_design.name), stored)
         ]

@@ -19,7 +19,7 @@ CREATE TABLE partitions (
 
 
 class Ledger:
-    """A `source` is a table's position in the job's list."""
+    """A job's notes, in a private SQLite file. A `source` is a table's position in its list."""
 
     def __init__(self) -> None:
         # With no name, SQLite uses a private temporary file, which not even a kill leaves behind.
@@ -37,7 +37,7 @@ class Ledger:
             self._file.execute("INSERT INTO firsts VALUES (?, ?)", [digest, value])
         return None if found is None else str(found[0])
 
-    def other_holder(self, table: str, guard: str, key: Item) -> Item | None:
+    def other_holder(self, table: str, guard: object, key: Item) -> Item | None:
         """For a guard that names no owner: the key of another item that was seen to hold it."""
         own = json.dumps(to_plain({"M": key}))
         first = self.first(("holder", table, guard), own)

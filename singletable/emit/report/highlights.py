@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -18,15 +18,7 @@ from singletable.compiler.intervals import Interval
 from singletable.emit.report.figures import moment
 from singletable.emit.report.sample import BLANK, IndexView, ReportSample
 from singletable.errors import InvalidKey, InvalidRequest
-from singletable.runtime import (
-    MOST_BUCKETS,
-    Context,
-    OneTable,
-    Partitions,
-    Selection,
-    Target,
-    Texts,
-)
+from singletable.runtime import Context, OneTable, Partitions, Selection, Target
 from singletable.transport.boto import Boto3Transport
 
 MOST_BOUNDS = 12
@@ -101,7 +93,7 @@ class Highlights:
         filled = _filled_partitions(selection, view, buckets[0], buckets[-1])
         sides = []
         for place, bound in enumerate(bounds):
-            at = runtime.rank_of(buckets[place]) if bucketed else ""
+            at = Partitions.rank_of(buckets[place]) if bucketed else ""
             later = [run for rank, run in filled if rank >= at]
             earlier = [run for rank, run in filled if rank <= at]
             upward = self._outcome(widest.bounded(("gte", bound)), view, later)
@@ -148,11 +140,13 @@ def _between(selection: Selection, low: Any, high: Any) -> Selection:
 def _askable(buckets: list[Bucket], bounds: list[Any]) -> list[Any]:
     """Without the earliest, if they span more time buckets than a query may."""
     shortest = min(LENGTHS.get(bucket.unit, timedelta(days=28)) for bucket in buckets)
-    return [bound for bound in bounds if bounds[-1] - bound < shortest * (MOST_BUCKETS - 1)]
+    return [
+        bound for bound in bounds if bounds[-1] - bound < shortest * (Partitions.MOST_BUCKETS - 1)
+    ]
 
 
 def _filled_partitions(
-    selection: Selection, view: IndexView, first: Texts, last: Texts
+    selection: Selection, view: IndexView, first: Mapping[Any, str], last: Mapping[Any, str]
 ) -> list[tuple[str, range]]:
     """The partitions that a query opens and the sample fills: each one's bucket and positions."""
     # A range may cover thousands of buckets, nearly all empty. Their texts have one width, so the
@@ -162,7 +156,7 @@ def _filled_partitions(
         (rank, positions)
         for partition in Partitions(selection).of_bucket(blank)
         for rank, positions in view.like(tuple(comparable(w)[1] for w in partition.key.values()))
-        if runtime.rank_of(first) <= rank <= runtime.rank_of(last)
+        if Partitions.rank_of(first) <= rank <= Partitions.rank_of(last)
     ]
     return sorted(filled, key=lambda pair: pair[1].start)
 

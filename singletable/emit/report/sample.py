@@ -10,7 +10,7 @@ from typing import Any
 from singletable.codec.wire import Item, Wire, comparable
 from singletable.compiler.design import Design, IndexDesign
 from singletable.emit.report.masks import MASK, masked_attributes, masked_in_guards
-from singletable.runtime import expiry_in, identity, is_expired, is_guard, known_entity
+from singletable.runtime import classify, is_expired
 
 LONGEST_VALUE = 160
 GUARD, FOREIGN = -1, -2
@@ -34,7 +34,9 @@ class IndexView:
             for number, item in enumerate(items)
             if all(kind in item.get(name, ()) for name, kind in index.attributes)
         )
-        inhabited = {key[:width] for key, number in keyed if not is_guard(design, items[number])}
+        inhabited = {
+            key[:width] for key, number in keyed if not classify(design, items[number]).is_internal
+        }
         keyed.sort(key=lambda pair: pair[0][:width] not in inhabited)
         self.order = [number for _, number in keyed]  # item numbers, by position in the view
         self.sort_keys = [key[width : len(index.attributes)] for key, _ in keyed]
@@ -70,16 +72,16 @@ class ReportSample:
 
     def __init__(self, design: Design, items: Iterable[Item], now: datetime | None = None) -> None:
         self._design = design
-        self.items = list({identity(design, item): item for item in items}.values())
-        self.entities = [known_entity(design, item) for item in self.items]
+        self.items = list({design.identity(item): item for item in items}.values())
+        self.entities = [classify(design, item).entity for item in self.items]
         now = now or datetime.now(UTC)
         self.expired = {
             number
             for number, item in enumerate(self.items)
-            if is_expired(design, self.entities[number], item, now.timestamp())
+            if is_expired(design, item, now.timestamp())
         }
         # Without an expiry the time is left out, so that the page does not change with it.
-        expiring = any(expiry_in(design, item) is not None for item in self.items)
+        expiring = any(design.expiry_of(item) is not None for item in self.items)
         self.judged_at = now.replace(microsecond=0) if expiring else None
         indexes = design.all_indexes
         self.views = {index.name: IndexView(design, index, self.items) for index in indexes}
@@ -95,7 +97,7 @@ class ReportSample:
         attributes = {name: number for number, name in enumerate(keys)}
         items = []
         for item, entity in zip(self.items, self.entities, strict=True):
-            other = GUARD if is_guard(design, item) else FOREIGN
+            other = GUARD if classify(design, item).is_internal else FOREIGN
             row: list[int | str] = [kinds[entity.name] if entity else other]
             hidden = secrets[entity.name] if entity else every_secret
             for name, wire in item.items():

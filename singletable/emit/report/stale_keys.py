@@ -8,7 +8,7 @@ from singletable.codec.wire import Item, comparable
 from singletable.compiler.design import Design, IndexDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidKey
-from singletable.runtime import EntityItems, known_entity
+from singletable.runtime import EntityItems, classify
 
 
 def stale_key_warnings(design: Design, sample: Iterable[Item]) -> list[str]:
@@ -16,7 +16,7 @@ def stale_key_warnings(design: Design, sample: Iterable[Item]) -> list[str]:
     entities = {name: EntityItems(design, entity) for name, entity in design.entities.items()}
     counts: dict[str | None, Counter[str]] = defaultdict(Counter)
     for item in sample:
-        entity = known_entity(design, item)
+        entity = classify(design, item).entity
         if entity is None:
             continue
         wanted = _rekeyed(entities[entity.name], item)

@@ -1,7 +1,7 @@
 """What every kind of derived write has: a rule, the items that it keeps, and their writes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from singletable.codec.wire import Item, same
@@ -46,6 +46,10 @@ class DerivedItem:
         """Whether the stored item says what this one does: its owner, and its expiry."""
         names = filter(None, (OWNER, design.ttl_attribute))
         return self.names_owner and all(same(stored.get(n), self.item.get(n)) for n in names)
+
+    def of_owner(self, owner: Item) -> "DerivedItem":
+        """The one that another item has at the same key, to release it."""
+        return replace(self, owner=owner)
 
     def claim(self) -> DerivedWrite:
         """The write that stores it."""

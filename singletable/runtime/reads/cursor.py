@@ -34,6 +34,8 @@ Rank = tuple[str, ...]
 
 
 class Position(NamedTuple):
+    """Where a page of a query ends."""
+
     key: Item  # the item's key attributes that the query's arguments do not fix
     rank: Rank  # which bucket and shard of the partition key it came from
     taken: int = 0  # of a query with limit(), how many items came up to here
@@ -50,8 +52,10 @@ def position_attributes(selection: Selection) -> list[Attribute]:
 def encode_cursor(selection: Selection, position: Position) -> str:
     attributes = position_attributes(selection) if position.key else []
     taken = position.taken if selection.limit is not None else 0
-    fields = [_contents(attributes, position.key), position.rank, taken, *[-1] * position.backward]
-    return cursor_of(_query(selection, VERSION), fields)
+    fields = [_contents(attributes, position.key), position.rank, taken]
+    if position.backward:
+        fields.append(-1)
+    return Cursors(_query(selection, VERSION)).encode(fields)
 
 
 def decode_cursor(selection: Selection, cursor: str) -> Position:
@@ -77,37 +81,45 @@ def decode_cursor(selection: Selection, cursor: str) -> Position:
 
 
 class ScanCursors:
-    """Those of one entity's scan. A position means something only while no shard has moved."""
+    """The cursors of one entity's scan, which hold only while no shard has moved."""
 
     def __init__(self, items: EntityItems, targets: Sequence[Target]) -> None:
         self._design, self._label, self._count = items.design, items.label, len(targets)
-        self._scan = [items.entity.name, [sorted(target.shards) for target in targets]]
+        self._cursors = Cursors([items.entity.name, [sorted(each.shards) for each in targets]])
 
     def encode(self, table: int, item: Item) -> str:
         fields = [_contents(self._design.primary.attributes, item), table]
-        return cursor_of(self._scan, fields)
+        return self._cursors.encode(fields)
 
     def decode(self, cursor: str) -> tuple[int, Item]:
         """The table's position among the targets, and the key to go on from."""
         try:
-            contents, table = fields_in(cursor, self._scan)
+            contents, table = self._cursors.decode(cursor)
             key = _key(self._design, self._design.primary.attributes, contents)
             return range(self._count).index(table), key
         except DAMAGE:
-            moved = ", or a shard has moved since" * bool(self._design.sharding)
+            moved = ", or a shard has moved since" if self._design.sharding else ""
             raise InvalidCursor(
                 f"the cursor is damaged, or is not from a scan of {self._label}{moved}"
             ) from None
 
 
-def cursor_of(subject: list[Any], fields: list[Any]) -> str:
-    """Text that holds `fields`, and opens only for the same `subject`."""
-    return _text(subject, VERSION, _payload(fields))
+class Cursors:
+    """Texts that hold a position, and open only for the same `subject`."""
 
+    def __init__(self, subject: list[Any]) -> None:
+        self._subject = subject
 
-def fields_in(cursor: str, subject: list[Any]) -> Any:
-    """Raises one of DAMAGE."""
-    return _opened(cursor, lambda version: subject)[1]
+    def encode(self, fields: list[Any]) -> str:
+        """The cursor that holds these."""
+        return _text(self._subject, VERSION, _payload(fields))
+
+    def decode(self, cursor: str) -> Any:
+        """What the cursor holds; None if it is damaged, or another subject's."""
+        try:
+            return _opened(cursor, lambda version: self._subject)[1]
+        except DAMAGE:
+            return None
 
 
 def _contents(attributes: Sequence[Attribute], item: Item) -> list[str]:

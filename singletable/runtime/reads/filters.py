@@ -10,7 +10,7 @@ from singletable.codec.wire import Item, value_at
 from singletable.compiler.design import Design, EntityDesign, IndexDesign
 from singletable.compiler.planner import readable
 from singletable.errors import InvalidRequest, InvalidStoredItem
-from singletable.runtime.classify import classify
+from singletable.runtime.classifying import classify
 from singletable.runtime.context import Context
 from singletable.runtime.decoder import ItemDecoder
 from singletable.runtime.expressions.fields import bind

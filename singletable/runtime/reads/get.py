@@ -7,11 +7,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from singletable import limits
 from singletable.codec.wire import Item
 from singletable.errors import BatchIncomplete, Failure, InvalidRequest, Rerouted
-from singletable.runtime.batches import chunks, entries_of, send_until_processed
+from singletable.runtime.batches import entries_of, send_until_processed
 from singletable.runtime.context import Context
 from singletable.runtime.items import EntityItems
 from singletable.runtime.routing import Target, routed
-from singletable.transport.steps import Steps, Take, together
+from singletable.transport.steps import Steps, Take, chunks, together
 
 Model_co = TypeVar("Model_co", covariant=True)
 

@@ -6,7 +6,7 @@ from typing import Any
 from singletable.codec.wire import Item
 from singletable.compiler.findings import nearest
 from singletable.errors import InvalidRequest, RetriesExhausted
-from singletable.runtime.classify import classify
+from singletable.runtime.classifying import classify
 from singletable.runtime.context import Context
 from singletable.runtime.derived.base import owner_of
 from singletable.runtime.derived.guards import UniqueRule

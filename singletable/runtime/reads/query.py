@@ -17,7 +17,6 @@ from singletable.runtime.reads.selection import (
     QueriedPartition,
     Selection,
     Texts,
-    rank_of,
 )
 from singletable.runtime.routing import Target, routed
 from singletable.schema.keys import Attribute
@@ -263,7 +262,9 @@ class QueryReader:
             return iter(())
         if self._after is not None:
             reached, is_past = self._after.rank[0], gt if self._selection.reverse else lt
-            buckets = dropwhile(lambda bucket: is_past(rank_of(bucket), reached), buckets)
+            buckets = dropwhile(
+                lambda bucket: is_past(Partitions.rank_of(bucket), reached), buckets
+            )
         return self._partitions.at_most(buckets)
 
     def _open_streams(self) -> Steps[bool]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from singletable import limits
 from singletable.codec.wire import Item
 from singletable.errors import InvalidRequest, Rerouted
-from singletable.runtime.classify import is_record
+from singletable.runtime.classifying import is_record
 from singletable.runtime.context import Context, positive
 from singletable.runtime.expressions.syntax import Expressions
 from singletable.runtime.expressions.terms import Condition, all_of, compares
@@ -151,6 +151,10 @@ class EntityScan:
         self.parameters = expressions.parameters() | (
             {"ConsistentRead": True} if consistent else {}
         )
+
+    def reader(self) -> "ScanReader":
+        """Gives its rows, some pages at a time."""
+        return ScanReader(self)
 
     def rows_in(self, page: ScanPage) -> list[Match]:
         items, decoder = self.items, self.items.decoder

@@ -16,7 +16,7 @@ from singletable.errors import (
     SingleTableError,
 )
 from singletable.runtime.actions import Action
-from singletable.runtime.batches import chunks, entries_of
+from singletable.runtime.batches import entries_of
 from singletable.runtime.context import Context
 from singletable.runtime.items import EntityItems
 from singletable.runtime.routing import MOST_REROUTES, Target
@@ -26,7 +26,7 @@ from singletable.runtime.writes.packing import Packer
 from singletable.runtime.writes.put import Put, is_conditional, stamped
 from singletable.runtime.writes.sending import Undone, send_copies
 from singletable.runtime.writes.write import Write
-from singletable.transport.steps import Steps, Take, together
+from singletable.transport.steps import Steps, Take, chunks, together
 
 Source = Iterable[Any] | AsyncIterable[Any]
 MOST_DOUBTED = 1000
@@ -96,7 +96,9 @@ class Tally:
         if error is None and self.failures:
             self._stop()
         if error and self.failures and not isinstance(error, BatchIncomplete):
-            error.add_note(f"Before that, {BatchIncomplete(self.failures, self.consumed)}")
+            incomplete = BatchIncomplete(self.failures, self.consumed)
+            error.add_note(f"Before that, {incomplete}")
+            error.__cause__ = error.__cause__ or incomplete
 
     def add(self, entries: int, failures: Sequence[Failure]) -> None:
         """Counts a window. Raises BatchIncomplete if the batch cannot go on."""

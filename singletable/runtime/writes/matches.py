@@ -10,7 +10,7 @@ from functools import partial
 from singletable.codec.wire import Item, comparable, same
 from singletable.errors import BatchIncomplete
 from singletable.runtime.actions import Action, Requirement, unchanged
-from singletable.runtime.classify import classify
+from singletable.runtime.classifying import classify
 from singletable.runtime.expressions.terms import attributes_in, exists, holds
 from singletable.runtime.items import EntityItems
 from singletable.runtime.reads.filters import Match, Skipped

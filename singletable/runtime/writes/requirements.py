@@ -15,7 +15,7 @@ from singletable.errors import (
     VersionConflict,
 )
 from singletable.runtime.actions import Requirement, enforce, unchanged
-from singletable.runtime.classify import classify
+from singletable.runtime.classifying import classify
 from singletable.runtime.expiry import passed, vacant
 from singletable.runtime.expressions.syntax import is_sendable
 from singletable.runtime.expressions.terms import (

@@ -8,8 +8,8 @@ from singletable import check
 from singletable.admin.importer import import_table
 from singletable.compiler.compile import compile_table
 from singletable.formats.workbench import read_workbench
+from singletable.runtime import classify
 from singletable.runtime.items import EntityItems
-from singletable.runtime.keys import recognise
 
 
 class Model:
@@ -36,11 +36,15 @@ class Model:
         }
 
     def read(self, item):
-        return EntityItems(self.design, recognise(self.design, item)).decoder.decode(item)
+        return EntityItems(
+            self.design, classify(self.design, item).entity_or_error()
+        ).decoder.decode(item)
 
     def assert_keeps_every_sample(self):
         for item in self.items:
-            written = EntityItems(self.design, recognise(self.design, item)).encode(self.read(item))
+            written = EntityItems(
+                self.design, classify(self.design, item).entity_or_error()
+            ).encode(self.read(item))
             indexes = [i for i in self.design.all_indexes if i.holds(item) or i.holds(written[1])]
             keys = {name for index in indexes for name, _ in index.attributes}
             for name in keys:

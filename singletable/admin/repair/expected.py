@@ -1,6 +1,5 @@
-"""The form that a stored item should have, and the problems of one that lacks it."""
+"""What a stored item should be by the model, and the problems of one that is not."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -8,75 +7,22 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import ValidationError
 
-from singletable import runtime
 from singletable.admin.repair.gaps import Gaps
+from singletable.admin.repair.problems import ItemProblem
 from singletable.codec.encryption import KEYRING_FAILED
 from singletable.codec.privacy import explain
 from singletable.codec.stable_text import as_newer_pythons_spell
 from singletable.codec.wire import Item, Unstorable, Wire, key_text, same, same_items
-from singletable.codec.wire_json import plain_item
 from singletable.compiler.design import EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidKey, RequestFailed
-from singletable.runtime import Context, EntityItems, Guard
-
-
-class Problem(NamedTuple):
-    kind: str
-    table: str
-    key: Item  # empty for a problem of the table itself
-    entity: str | None
-    detail: str
-    fixed: bool = False
-
-    def __str__(self) -> str:
-        subject = f"{self.entity or 'item'} at {key_text(self.key)}" if self.key else "table"
-        state = " (fixed)" if self.fixed else ""
-        return f"{self.table}: [{self.kind}] {subject}: {self.detail}{state}"
-
-    def as_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "key": plain_item(self.key)}
-
-
-class Problems:
-    """Counts every problem, and lists the first `limit` of each kind."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = runtime.positive(limit, "limit", 0)
-        self.listed: list[Problem] = []
-        self.found: Counter[str] = Counter()
-        self.fixed: Counter[str] = Counter()
-
-    def add(self, problem: Problem) -> None:
-        self.found[problem.kind] += 1
-        if problem.fixed:
-            self.fixed[problem.kind] += 1
-        if self.found[problem.kind] <= self.limit:
-            self.listed.append(problem)
-
-    @property
-    def remaining(self) -> int:
-        return self.found.total() - self.fixed.total()
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "found": dict(self.found),
-            "fixed": dict(self.fixed),
-            "problems": [problem.as_json() for problem in self.listed],
-        }
-
+from singletable.runtime import Classified, Context, DerivedItem, EntityItems, classify, differences
 
 Edits = dict[str, Wire | None]  # by attribute; None removes it
 
 
-class ItemProblem(NamedTuple):
-    kind: str
-    detail: str
-    fixable: bool = False
-
-
-class UnknownForm(Exception):
-    """A stored item whose right form cannot be told."""
+class Unrepairable(Exception):
+    """Nothing tells what a stored item should be."""
 
     def __init__(self, kind: str, detail: str, entity: EntityDesign | None = None) -> None:
         super().__init__(detail)
@@ -84,21 +30,23 @@ class UnknownForm(Exception):
         self.entity = entity
 
 
-class ItemForm(NamedTuple):
+class Expected(NamedTuple):
+    """What one stored item should be, with its derived items."""
+
     entity: EntityDesign
     values: Mapping[str, Any]
     item: Item  # the stored item itself, if nothing should change
     watched: Collection[str]  # the attributes that this rests on
-    guards: Sequence[Guard]
-    claims: Sequence[Guard]  # those of `guards` that may be missing
-    releases: Sequence[Guard] = ()  # guards that it may hold, and should not
+    derived: Sequence[DerivedItem]
+    claims: Sequence[DerivedItem]  # those of `derived` that may be missing
+    releases: Sequence[DerivedItem] = ()  # derived items that it may hold, and should not
     faults: Sequence[ItemProblem] = ()
     filled: Sequence[str] = ()  # the fields that a user's function gave
     dropped: Sequence[str] = ()
     former_rules: Collection[str] = ()  # unique rules that the entity once had
     asked: Collection[str] = ()  # attributes that the user has said, by a function, to replace
 
-    def sparing(self, stored: Item) -> "ItemForm":
+    def only_adding(self, stored: Item) -> "Expected":
         """For a shared table: another program may count on each attribute as it is stored."""
         kept = sorted(
             n for n in stored if n not in self.asked and not same(stored[n], self.item.get(n))
@@ -121,36 +69,38 @@ class Replacement(NamedTuple):
     """The items that a transform puts in the place of one."""
 
     label: str
-    successors: Sequence[ItemForm]
-    releases: Sequence[Guard]
+    successors: Sequence[Expected]
+    releases: Sequence[DerivedItem]
 
 
-class ItemForms(Protocol):
+class Expectations(Protocol):
+    """Says what each stored item should be: by the model, or by a migration."""
+
     rules: Collection[str]  # the unique rules whose guards are ours to judge
 
-    def of(self, stored: Item) -> ItemForm | Replacement | None:
-        """None for an item that has expired. Raises UnknownForm. Not for guards."""
+    def of(self, stored: Item) -> Expected | Replacement | None:
+        """None for an item that has expired. Raises Unrepairable. Not for derived items."""
 
 
 @contextmanager
 def judging(items: EntityItems | None) -> Iterator[None]:
-    """Raises UnknownForm for whatever shows that an item of this entity cannot be read or kept."""
+    """Raises Unrepairable for whatever shows that an item of this entity cannot be read or kept."""
     entity = items.entity if items else None
     try:
         yield
     except ValidationError as error:
         reasons = items.codec.explain(error) if items else explain(error)
-        raise UnknownForm("invalid", reasons, entity) from None
+        raise Unrepairable("invalid", reasons, entity) from None
     except (InvalidItem, InvalidKey) as error:
-        raise UnknownForm("invalid", error.reason, entity) from None
+        raise Unrepairable("invalid", error.reason, entity) from None
     except Unstorable as fault:
-        raise UnknownForm(
+        raise Unrepairable(
             "invalid", str(items.refusal(fault) if items else fault), entity
         ) from None
     except RequestFailed as error:
         if error.code != KEYRING_FAILED:
             raise
-        raise UnknownForm("keyring-failed", str(error), entity) from None
+        raise Unrepairable("keyring-failed", str(error), entity) from None
 
 
 def outlives(until: object, now: float) -> bool:
@@ -160,40 +110,39 @@ def outlives(until: object, now: float) -> bool:
     return until is None
 
 
-class CurrentForms:
+def is_gone(items: EntityItems, stored: Item, now: float) -> bool:
+    """Whether it has expired, unless other code has put the time off and left the TTL attribute."""
+    if not items.is_expired(stored, now):
+        return False
+    until = items.decoder.valid_values(stored, [str(items.entity.ttl)])
+    return not any(outlives(value, now) for value in until.values())
+
+
+class ModelExpectations:
     """Items as the model would have written them, given the fields that they hold."""
 
     def __init__(self, context: Context, gaps: Gaps) -> None:
         self._context = context
         self._gaps = gaps
         self._design = context.design
-        self.rules: Collection[str] = {n for e in self._design.entities.values() for n in e.unique}
+        self.rules: Collection[str] = {
+            r.name for e in self._design.entities.values() for r in e.derived
+        }
 
-    def of(self, stored: Item) -> ItemForm | None:
-        try:
-            entity = runtime.recognise(self._design, stored)
-        except InvalidItem as error:
-            raise UnknownForm("invalid", error.reason) from None
-        if entity is None:
-            for each in self._design.entities.values():
-                try:
-                    self._context.items(each).decoder.refuse_misspelt(stored)
-                except InvalidItem as error:
-                    raise UnknownForm("other-spelling", error.reason, each) from None
-            raise UnknownForm("unmatched", "no entity has its type or the shape of its key")
-        items = self._context.items(entity)
-        if items.is_expired(stored, now := self._context.now()):
-            until = items.decoder.valid_values(stored, [str(entity.ttl)])
-            if not any(outlives(value, now) for value in until.values()):
-                return None
-        key = runtime.primary_key(self._design, stored)
+    def of(self, stored: Item) -> Expected | None:
+        found = classify(self._design, stored)
+        if (entity := found.entity) is None:
+            raise _unreadable(found)
+        items, key = self._context.items(entity), self._design.key_of(stored)
+        if is_gone(items, stored, self._context.now()):
+            return None
         with judging(items):
             values = vars(items.decoder.decode(stored))
             require_in_place(items, key, values)
             gaps = self._gaps.kept(items, stored, values)
-            edits = differing(stored, derived_attributes(items, stored, values, gaps))
+            edits = differences(stored, derived_attributes(items, stored, values, gaps))
             respelt = [n for n in _respelt_fields(items, stored, values) if n not in edits]
-            guards = runtime.guards_of(items, values, key) if entity.unique else []
+            derived = items.derived.state(key, values).derived
         faults = self._strays(items, stored) + [_gap(key) for key in gaps]
         if respelt:
             detail = f"{listed(respelt)} reads as something else than is stored"
@@ -202,8 +151,8 @@ class CurrentForms:
             require_nothing_lost(items, stored, edits)
             faults += _faults_of(items, stored, edits)
             stored = edited(stored, fields_only_in_keys(items, stored, values) | edits)
-        form = ItemForm(entity, values, stored, items.managed, guards, guards, (), faults)
-        return form._replace(asked=items.strays)
+        expected = Expected(entity, values, stored, items.managed, derived, derived, (), faults)
+        return expected._replace(asked=items.strays)
 
     def _strays(self, items: EntityItems, stored: Item) -> list[ItemProblem]:
         """The model gives these attributes no meaning here, so they may be another program's."""
@@ -217,6 +166,12 @@ class CurrentForms:
             detail = f'DynamoDB will delete it by "{name}", though {items.label} has no ttl field'
             faults.append(ItemProblem("stray-expiry", detail))
         return faults
+
+
+def _unreadable(found: Classified) -> Unrepairable:
+    reason = found.error.reason if found.error else "no entity has its type or the shape of its key"
+    kind = {"misspelt": "other-spelling", "unknown": "invalid"}.get(found.kind, "unmatched")
+    return Unrepairable(kind, reason, found.resembles)
 
 
 def _gap(key: KeyDesign) -> ItemProblem:
@@ -234,7 +189,7 @@ def _respelt_fields(items: EntityItems, stored: Item, values: Mapping[str, Any])
     """
     respelt = []
     for name, field in items.codec.fields.items():
-        # A read refuses any other spelling of a form.
+        # A read refuses any other spelling of a expected.
         old = None if field.shape.holds_forms else stored.get(field.attribute)
         new = field.encode(values[name]) if old and name != items.entity.version else None
         if old and new and old != new and _is_respelt(old, new):
@@ -259,7 +214,7 @@ def require_in_place(items: EntityItems, key: Item, values: Mapping[str, Any]) -
     if not same_items(wanted, key):
         advice = "; migrate moves it" if is_pythons_key(items, key, values) else ""
         detail = f"its fields give the key {key_text(wanted)}{advice}"
-        raise UnknownForm("misplaced", detail, items.entity)
+        raise Unrepairable("misplaced", detail, items.entity)
 
 
 def is_pythons_key(items: EntityItems, key: Item, values: Mapping[str, Any]) -> bool:
@@ -283,35 +238,42 @@ def derived_attributes(
 
     Raises InvalidKey, Unstorable.
     """
-    entity = items.entity
-    keys = [key for key in items.keys.secondary if key not in gaps]
-    wanted = items.keys.rewritten(keys, values) | _in_stable_text(items, stored, values)
+    keys = [key for key in items.entity.keys.values() if key not in gaps]
+    wanted = _index_keys(items, stored, values, keys) | _in_stable_text(items, stored, values)
     wanted |= dict.fromkeys(name for name in items.strays if name in stored)
+    if items.ttl_attribute in items.hidden:
+        wanted[str(items.ttl_attribute)] = items.expiry(values)
+    return wanted | _computed_defaults(items, stored, values)
+
+
+def _index_keys(
+    items: EntityItems, stored: Item, values: Mapping[str, Any], keys: Sequence[KeyDesign]
+) -> Edits:
+    wanted = items.keys.rewritten([key for key in keys if key in items.keys.secondary], values)
     if items.design.shared:
         # Other libraries leave half of a key in an item that is not in its index.
         indexes = [key.index_design for key in items.keys.secondary]
         used = {name for index in indexes if index.holds(stored) for name, _ in index.attributes}
-        used |= {*items.strays}
         wanted = {name: wire for name, wire in wanted.items() if wire or name in used}
-    inputs = {entity.ttl, *runtime.guard_inputs(entity)}
-    for key in entity.keys.values():
-        inputs |= key.inputs
+    for key in (key for key in keys if key.includes(values)):
         # An index may be keyed by a field's own attribute, or by the type attribute.
-        for name, template in key.templates.items() if key not in gaps else ():
-            if name not in stored and name not in wanted and runtime.in_index(key, values):
-                wanted[name] = items.keys.render(name, template, values)
-    if items.ttl_attribute in items.hidden:
-        wanted[str(items.ttl_attribute)] = items.expiry(values)
-    for name, field in items.codec.fields.items():
-        # A computed default would be another value at the next read.
-        unsteady = (
-            name in inputs
-            and not field.key_only
-            and entity.model.model_fields[name].default_factory
-        )
-        if unsteady and field.attribute not in stored and name not in items.decoder.values(stored):
-            wanted[field.attribute] = field.encode(values[name])
+        for name in key.templates.keys() - stored.keys() - wanted.keys():
+            wanted[name] = items.keys.render(name, key.templates[name], values)
     return wanted
+
+
+def _computed_defaults(items: EntityItems, stored: Item, values: Mapping[str, Any]) -> Edits:
+    """Those from which something is derived, and which would be another value at the next read."""
+    entity = items.entity
+    inputs = {entity.ttl, *items.derived.inputs}.union(*(k.inputs for k in entity.keys.values()))
+    return {
+        field.attribute: field.encode(values[name])
+        for name, field in items.codec.fields.items()
+        if name in inputs
+        and field.info.default_factory
+        and not (field.key_only or field.attribute in stored)
+        and name not in items.decoder.values(stored)
+    }
 
 
 def fields_only_in_keys(items: EntityItems, stored: Item, values: Mapping[str, Any]) -> Edits:
@@ -322,10 +284,6 @@ def fields_only_in_keys(items: EntityItems, stored: Item, values: Mapping[str, A
         for name, field in items.codec.fields.items()
         if name in held and field.attribute not in stored and not field.key_only
     }
-
-
-def differing(stored: Item, wanted: Mapping[str, Wire | None]) -> Edits:
-    return {name: wire for name, wire in wanted.items() if not same(wire, stored.get(name))}
 
 
 def edited(stored: Item, edits: Edits) -> Item:
@@ -341,7 +299,7 @@ def require_nothing_lost(items: EntityItems, stored: Item, edits: Edits) -> None
                 f'{key_text({name: stored[name]})} does not fit "{template}", and may be the only '
                 f"record of {listed(lacking)}"
             )
-            raise UnknownForm("stale-index-key", detail, items.entity)
+            raise Unrepairable("stale-index-key", detail, items.entity)
 
 
 def _faults_of(items: EntityItems, stored: Item, edits: Edits) -> list[ItemProblem]:
