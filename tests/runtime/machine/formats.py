@@ -142,7 +142,11 @@ def _unpacked(wire, form, decrypt):
 def _attribute(field, name, value, primary):
     if field.form == "encrypted":
         place = _sha256(json.dumps([name, *primary.values()]))
-        return {"encrypted": _wire(value), "singletable:attribute": name, "singletable:place": place}
+        return {
+            "encrypted": _wire(value),
+            "singletable:attribute": name,
+            "singletable:place": place,
+        }
     if field.form in ("gzip", "json"):
         return {field.form: value}
     return _wire(_in_form(field, value))

@@ -10,13 +10,11 @@ from collections import Counter, defaultdict, deque
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from pprint import pformat
 from unittest.mock import patch
 
 from singletable import (
     BatchIncomplete,
     CurlClient,
-    OutcomeUnknown,
     RetriesExhausted,
     SingleTableError,
 )
@@ -140,7 +138,7 @@ class Machine:
             if is_in_the_way or (key[0] is task and "id" in task.unique):
                 self._write(Op("delete", key[0], record.values))
         if kind not in ("create", "put", "upsert new"):
-            self._write(self.writer.with_version(op, is_stale=False))
+            self._write(self.writer.with_version(op._replace(now=self.clock.now), is_stale=False))
         at = key_values(task, op.values)
         op = self.writer.draw(kind.removesuffix(" new"), task, at, conditional=False, is_full=True)
         op = self.writer.with_version(op, is_stale=False)
@@ -257,7 +255,9 @@ class Machine:
         self.clock.hour = self.clock.now = self.clock.hour + timedelta(hours=hours)
         self.oracle.expire(self.clock.now)
         for place, item in self._stored().items():
-            is_due = self._is_expired(item) and ("guards" if "$owner" in item else "items") in deleted
+            is_due = (
+                self._is_expired(item) and ("guards" if "$owner" in item else "items") in deleted
+            )
             # An operator deletes the guards that never expire, once their owners are gone.
             if is_due or (place in self.oracle.abandoned and len(deleted) == 2):
                 key = {"pk": item["pk"], "sk": item["sk"]}
@@ -273,13 +273,17 @@ class Machine:
         """Each with the number of requests that it lets through, and the number that it hits."""
         choice, names = self.rng.choice, [*FAULTS, *UNANSWERED]
         number = choice([0, 0, 1, 1, 2])
-        return [(choice(names), choice([0, 0, 1, 2]), choice([1, 1, 1, 2, 9])) for _ in range(number)]
+        return [
+            (choice(names), choice([0, 0, 1, 2]), choice([1, 1, 1, 2, 9])) for _ in range(number)
+        ]
 
     def _intruders(self):
         """By the number of the request that each comes before."""
         choice = self.rng.choice
         number = choice([0, 0, 1, 1, 2])
-        return {choice([1, 1, 0, 2, 3]): choice(["writer", "writer", "late"]) for _ in range(number)}
+        return {
+            choice([1, 1, 0, 2, 3]): choice(["writer", "writer", "late"]) for _ in range(number)
+        }
 
     def _distinct(self, wanted, **options):
         """Writes of different items, which across tables are mostly in one shard."""
@@ -364,8 +368,14 @@ class Machine:
         finally:
             dynamodb.before_request(None)
             dynamodb.faults.clear()
-        requests = [(r.operation, r.fault or r.error) for r in dynamodb.requests if not r.from_callback]
-        self.log[-1] += (f"requests {requests}", *own, *(("second writer", each) for each in others))
+        requests = [
+            (r.operation, r.fault or r.error) for r in dynamodb.requests if not r.from_callback
+        ]
+        self.log[-1] += (
+            f"requests {requests}",
+            *own,
+            *(("second writer", each) for each in others),
+        )
 
         met = {request.fault for request in dynamodb.requests if request.fault}
         self.seen.update([*met, *["second writer"] * len(others)])

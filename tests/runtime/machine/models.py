@@ -224,7 +224,9 @@ def add_shards(model, variant):
     if variant == "primary key":
         task.primary = task.primary._replace(pk="PROJECT#{project}#{task_id:shard2}")
     else:
-        task.indexes["by_due"] = task.indexes["by_due"]._replace(pk="DUE#{project}#{task_id:shard2}")
+        task.indexes["by_due"] = task.indexes["by_due"]._replace(
+            pk="DUE#{project}#{task_id:shard2}"
+        )
 
 
 def add_unique(model, variant):
@@ -234,7 +236,9 @@ def add_unique(model, variant):
     rules = {
         "plain": {"email": Unique(email), "handle": Unique(scope + "{handle}")},
         "when": {"email": Unique(email, when={"status": "open"})},
-        "key": {"email": Unique("{project}#{email:lower}", key=("PROJECT#{project}", "@#" + email))},
+        "key": {
+            "email": Unique("{project}#{email:lower}", key=("PROJECT#{project}", "@#" + email))
+        },
         "attributes": {
             "email": Unique(email, None, ("@#" + email, "@"), {"is": "unique", "for": "{status}"})
         },
@@ -330,7 +334,9 @@ ADD_FEATURE = {
 
 
 def _declared_field(field):
-    stored = singletable.Stored(field.attribute, form=FORMS.get(field.form), key_only=field.key_only)
+    stored = singletable.Stored(
+        field.attribute, form=FORMS.get(field.form), key_only=field.key_only
+    )
     return Annotated[field.type, stored], pydantic.Field(field.default, ge=field.low, le=field.high)
 
 

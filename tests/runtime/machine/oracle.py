@@ -38,6 +38,11 @@ class Record(NamedTuple):
     undeclared: dict = {}  # noqa: RUF012
     unindexed: frozenset = frozenset()  # the indexes whose keys it has removed
 
+    def __repr__(self):
+        return (
+            f"<{shown(self.values)}, with {list(self.undeclared)}, not in {list(self.unindexed)}>"
+        )
+
 
 class NewVersion(NamedTuple):
     """The version of a new item, until someone sees it."""
@@ -46,7 +51,7 @@ class NewVersion(NamedTuple):
 
 
 class Op(NamedTuple):
-    """One write. `values` give its key and the version that it expects, and a whole write's item."""
+    """One write. `values` give its key, the version that it expects, and a whole write's item."""
 
     kind: str
     entity: Any
@@ -54,6 +59,11 @@ class Op(NamedTuple):
     changes: tuple = ()  # each (action, path, value)
     condition: tuple | None = None  # with one, it passes only_if and if_version
     now: Any = None
+
+    def __repr__(self):
+        names = self.values if self.kind in WHOLE else ("version",)
+        given = shown({name: self.values[name] for name in names if name in self.values}) or ""
+        return f"<{self.kind} {self.key} {given} {list(self.changes)} if {self.condition}>"
 
     @property
     def key(self):
@@ -75,6 +85,11 @@ class Call(NamedTuple):
     saw: Any = UNSEEN  # what its writer read at the first key, with no write in between
     batch: Any = None  # the same for all entries of one batch
 
+    def __repr__(self):
+        seen = {"gave": self.result, "after reading": self.saw}
+        told = "".join(f", {how} {shown(each)}" for how, each in seen.items() if each is not UNSEEN)
+        return f"{list(self.ops)} {f'raised {self.error!r}' if self.error else 'returned'}{told}"
+
     @property
     def is_in_doubt(self):
         return isinstance(self.error, OutcomeUnknown)
@@ -84,6 +99,10 @@ class Outcome(NamedTuple):
     errors: set  # it must raise one of these, or of the next
     possible_errors: set  # it may raise one of these, or succeed
     after: dict
+
+
+def shown(values):
+    return values and " ".join(f"{name}={value}" for name, value in values.items())
 
 
 def key_of(entity, values):
@@ -303,7 +322,7 @@ def _written(op, old):
             values["made"] = old.values["made"] if old else op.now
     if not old or op.kind in ("create", "put"):
         return Record(values)
-    unindexed = {name for name in old.unindexed if _is_steady(entity.indexes[name], old, values)}
+    unindexed = {name for name in old.unindexed if _is_steady(entity, name, old, values)}
     return Record(values, old.undeclared, frozenset(unindexed))
 
 
@@ -311,8 +330,11 @@ def _next(version):
     return NewVersion(version.writes_since + 1) if isinstance(version, NewVersion) else version + 1
 
 
-def _is_steady(key, old, values):
-    return all(value_at(old.values, p) == value_at(values, p) for p in (*key.fields, *key.when))
+def _is_steady(entity, index, old, values):
+    """Neither a new primary key nor a new `updated` puts an item back in an index."""
+    key = entity.indexes[index]
+    paths = {*key.fields, *key.when} - {*entity.key_fields, entity.roles.get("updated")}
+    return all(value_at(old.values, path) == value_at(values, path) for path in paths)
 
 
 def _changed(entity, values, action, path, value):

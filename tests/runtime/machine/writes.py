@@ -115,7 +115,9 @@ def key_values(entity, values):
 
 def _settable(entity):
     stamped = [name for role, name in entity.roles.items() if role != "ttl"]
-    return [name for name in entity.fields if name not in [*stamped, *key_values(entity, entity.fields)]]
+    return [
+        name for name in entity.fields if name not in [*stamped, *key_values(entity, entity.fields)]
+    ]
 
 
 def arguments(by):
