@@ -1,5 +1,6 @@
 """What must hold after every step. Each check raises AssertionError with the reason first."""
 
+from functools import partial
 from pprint import pformat
 
 from singletable import OutcomeUnknown
@@ -111,10 +112,10 @@ def encrypted_anew(model, op, before, after):
         assert ciphertext != before[place].get("secret"), "a save kept the old ciphertext"
 
 
-def reads_are_right(oracle, db, changed):
-    """`changed` has each record that the step changed, before and after, with its entity.
+def reads_of(oracle, changed):
+    """A check, which takes a Database, of each read whose answer the step may have changed.
 
-    No other answer can have changed, since all stored items have just been compared.
+    `changed` has each record that the step changed, before and after, with its entity.
     """
     patterns, lookups = {}, {}
     for entity, record in changed:
@@ -127,10 +128,11 @@ def reads_are_right(oracle, db, changed):
             # A guard with attributes of its own names no owner to find.
             if all(value is not None for _, value in by) and not rule.attributes:
                 lookups[entity, name, by] = None
-    for entity, index, by in patterns:
-        _pattern_is_right(oracle, db, entity, index, dict(by))
-    for entity, name, by in lookups:
-        _get_by_is_right(oracle, db, entity, name, dict(by))
+    return [
+        partial(check, oracle, entity, name, dict(by))
+        for check, reads in ((_pattern_is_right, patterns), (_get_by_is_right, lookups))
+        for entity, name, by in reads
+    ]
 
 
 def scan_is_right(oracle, db):
@@ -139,7 +141,7 @@ def scan_is_right(oracle, db):
         _same_items(f"a scan of {entity} is wrong", entity, db[entity.cls].scan(), expected)
 
 
-def _pattern_is_right(oracle, db, entity, index, by):
+def _pattern_is_right(oracle, entity, index, by, db):
     key, expected = entity.keys[index], oracle.answer(entity, index, by)
     query = db.query(f"{entity.name}_{index}", **arguments(by))
     reason = f"the pattern on {index} is wrong for {by}"
@@ -153,7 +155,7 @@ def _pattern_is_right(oracle, db, entity, index, by):
         _same_items(f"{reason} below {bound}", entity, query.lt(bound).all(), expected)
 
 
-def _get_by_is_right(oracle, db, entity, name, by):
+def _get_by_is_right(oracle, entity, name, by, db):
     rule = entity.unique[name]
     text = formats.key_text(entity, rule.template, by)
     expected = [

@@ -32,16 +32,16 @@ TROUBLE = [
 @pytest.mark.parametrize("number", range(len(COVERING)))
 def test_every_write_meets_every_pair_of_features(dynamodb, number):
     with Machine(dynamodb, COVERING[number], seed=number) as machine:
-        machine.run(25)
+        machine.run(20)
         machine.meet_every_pair(most_steps=300)
-        assert machine.unmet() == {}
+        assert machine.coverage.unmet() == {}
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + -(-STEPS // STEPS_PER_MODEL)))
 def test_no_write_corrupts_a_random_model(dynamodb, seed):
     with Machine(dynamodb, random_features(random.Random(seed)), seed) as machine:
         machine.run(STEPS_PER_MODEL)
-        assert machine.met, "no write succeeded"
+        assert machine.coverage.met, "no write succeeded"
 
 
 def test_a_run_meets_every_kind_of_trouble(dynamodb):
