@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -40,8 +41,13 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return unpacked(tmp_path_factory.mktemp("release"))
+def checkout(tmp_path_factory):
+    """Gives the folder of a released commit's files."""
+    return cache(lambda commit: unpacked(commit, tmp_path_factory.mktemp(commit)))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "manuals: runs the released manuals (make test-manuals)")
 
 
 def pytest_collection_finish():

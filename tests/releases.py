@@ -1,4 +1,4 @@
-"""The last release, taken from git."""
+"""The released commits, taken from git."""
 
 import io
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "6ede701"
+RELEASES = FIRST, SECOND = "6ede701", "aff4033"
 
 
-def unpacked(folder):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+def unpacked(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this checkout has no history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -26,6 +26,7 @@ def unpacked(folder):
 
 
 def python(*arguments, cwd, package):
+    """Runs with the singletable that is in `package`. Other modules come first from `cwd`."""
     environment = {name: v for name, v in os.environ.items() if not name.startswith("PYTEST_")}
     environment["PYTHONPATH"] = str(package)
     finished = subprocess.run(

@@ -16,7 +16,7 @@ from singletable.formats.lock.contents import lock_of
 from singletable.testing import MockDynamoDB
 from tests.admin.simulation.designs import CHANGES, draw, go_together
 from tests.admin.simulation.world import World
-from tests.releases import python
+from tests.releases import FIRST, python
 
 NAMES = list(CHANGES)
 CASES = int(os.environ.get("ROLLOUTS", len(NAMES) + 12))
@@ -107,7 +107,8 @@ def fails(folder, name, seed, steps):
     return False
 
 
-def test_the_steps_of_the_first_release_fail(release, tmp_path_factory):
+def test_the_steps_of_the_first_release_fail(checkout, tmp_path_factory):
+    release = checkout(FIRST)
     pairs = [
         [
             lock_of(compile_table(spec.build()[0])).model_dump(mode="json", exclude_defaults=True)
