@@ -81,6 +81,18 @@ class Machine(Harness):
         self._write(op, faults=[(self.rng.choice(UNANSWERED), 0, 1)], intruders=intruders)
 
     @step(1)
+    def write_on_after_a_timeout(self):
+        """The write that times out would change nothing, so a read-back seems to show it."""
+        entity, writer = self._entity(), self.writer
+        op = writer.draw("put", entity, conditional=False)
+        stored = self.oracle.state.get(op.key)
+        op = op._replace(values=stored.values) if stored else op._replace(kind="delete")
+        self._write(op, faults=[("delay", 0, 1)])
+        at = key_values(entity, op.values)
+        self._write(writer.draw(self.rng.choice(["put", "upsert"]), entity, at, conditional=False))
+        self.deliver_late_tries()
+
+    @step(1)
     def write_an_old_copy_over_a_new_item(self):
         task, writer = self.model.task, self.writer
         if "version" not in task.roles:
