@@ -15,7 +15,7 @@ from singletable import limits
 from singletable.codec.encryption import Cipher
 from singletable.codec.generated import Comparison, Decoder, build_comparison, build_decoder
 from singletable.codec.model import ModelCodec, are_equal, has_plain_equality, require_equal
-from singletable.codec.privacy import discreet_errors, discreet_fault
+from singletable.codec.privacy import details_of, discreet_errors, discreet_fault
 from singletable.codec.records import STRAY_PREFIX, RecordField, value_in
 from singletable.codec.rules import runs_validators
 from singletable.codec.scalars import epoch_seconds
@@ -33,7 +33,7 @@ from singletable.codec.wire import (
     path_text,
     value_size,
 )
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Design, EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem, ItemError, SingleTableError
 from singletable.runtime.expiry import is_expired
@@ -217,7 +217,7 @@ class ItemDecoder:
 
 
 def _field_at_fault(error: ValidationError, *under: str | int) -> str | None:
-    return next(map(str, (*under, *error.errors()[0]["loc"])), None)
+    return next(map(str, (*under, *details_of(error)[0]["loc"])), None)
 
 
 def _misspelling(attribute: str, template: Template) -> str:
@@ -232,6 +232,15 @@ def _is_only_cut(field: RecordField, stored: Item, item: Item) -> bool:
     """Whether the new value is the stored one, less what a time's form cuts off."""
     old, new = stored.get(field.attribute), item.get(field.attribute)
     return bool(old and new and field.shape.holds_forms and field.shape.declared(old) == new)
+
+
+def _is_steady(
+    key: KeyDesign, asked: set[str], before: Mapping[str, Any], after: Mapping[str, Any]
+) -> bool:
+    """Whether the fields that were `asked` to change keep the parts that the key is made from."""
+    names = [name for name in (*key.fields, *key.when) if name.partition(".")[0] in asked]
+    before, after = (dict.fromkeys(asked) | dict(each) for each in (before, after))
+    return all(are_equal(value_in(before, name), value_in(after, name)) for name in names)
 
 
 class EntityItems:
@@ -358,7 +367,7 @@ class EntityItems:
         rewritten = {
             name
             for key in self.keys.affected_by(changed)
-            if not (is_left_out(key, stored, before) and key.inputs.isdisjoint(asked))
+            if not (is_left_out(key, stored, before) and _is_steady(key, asked, before, after))
             for name in key.templates
         }
         kept = {fields[name].attribute for name in steady} | (self.keys.derived.keys() - rewritten)

@@ -101,7 +101,7 @@ def test_an_item_is_put_got_scanned_and_deleted(cli, url, synced):
     [
         ("put Note user=u", "number: Field required"),
         ("put Note user=u number=0", "greater than or equal to 1"),
-        ("put Note user=u number=1 due=2026", "a time with its zone"),
+        ("put Note user=u number=1 due=2026", "due: '2026' is not a date"),
         ('put Note user=u number=1 place={"city":"a","since":"2026"}', "not a date"),
         ('put Note user=u number=1 place={"city":"a","sinc":1}', "no such field"),
         ("put Note user=u number=1 tags=a", "takes JSON"),
@@ -184,6 +184,14 @@ def test_what_no_table_can_follow_changes_nothing(cli, write, url, synced, decla
 def test_sync_refuses_aws_before_any_request(cli, url, dynamodb, options):
     result = cli("sync", *options)
     assert (result.code, dynamodb.requests) == (1, []) and "is AWS" in result.err
+
+
+def test_status_wants_no_kms_key_of_a_local_table_since_sync_gives_it_none(cli, write, url):
+    key = 'kms_key_arn="arn:aws:kms:us-east-1:123456789012:key/one"'
+    write("notes.py", MODEL.replace("indexes=[])", f"indexes=[], {key})"))
+    cli("build")
+    cli("sync", "--env", "local")
+    assert "The table needs nothing." in cli("status", "--env", "local").out
 
 
 def test_sync_makes_shard_tables_and_their_map(cli, write, url):
