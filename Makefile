@@ -18,7 +18,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL AWS_ENDPOINT_URL_DYNAMODB
 
 .PHONY: demo test lint format docs bench
-.PHONY: test-engine test-extras test-minimum test-newest
+.PHONY: test-engine test-extras test-manuals test-minimum test-newest
 .PHONY: test-terraform test-browser test-peers test-search
 
 demo: $(READY)
@@ -36,6 +36,9 @@ test-engine: $(ENGINE)/.ready
 
 test-extras: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m extras tests/extras
+
+test-manuals: $(READY)
+	$(BIN)/pytest $(PARALLEL) -m manuals tests/released
 
 test-minimum: $(MINIMUM)/.ready
 	$(MINIMUM)/bin/python scripts/check-floors

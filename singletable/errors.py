@@ -355,24 +355,23 @@ def is_from_signal(error: BaseException) -> bool:
 
     A handler can raise any class at any line, so only the traceback tells.
     """
+    import signal
+
+    handlers = map(signal.getsignal, signal.valid_signals())
+    codes = {getattr(handler, "__code__", None) for handler in handlers}
     traceback = error.__traceback__
     # The first frame is the one that caught it, and a handler may catch errors of its own.
     while traceback := traceback and traceback.tb_next:
-        if _is_signal_handlers(traceback.tb_frame):
+        if traceback.tb_frame.f_code in codes or _was_given_its_caller(traceback.tb_frame):
             return True
     return False
 
 
-def _is_signal_handlers(frame: FrameType) -> bool:
-    import signal
-
-    # A handler is passed the frame that it interrupts. That shows even after it was replaced.
+def _was_given_its_caller(frame: FrameType) -> bool:
+    """A handler is passed the frame that it interrupts. That shows even after it was replaced."""
     values = list(frame.f_locals.values())
     values += [each for value in values if type(value) is tuple for each in value]  # *args
-    if frame.f_back is not None and any(value is frame.f_back for value in values):
-        return True
-    handlers = map(signal.getsignal, signal.valid_signals())
-    return any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers)
+    return frame.f_back is not None and any(value is frame.f_back for value in values)
 
 
 def raise_if_from_signal(error: BaseException, earlier: BaseException | None = None) -> None:

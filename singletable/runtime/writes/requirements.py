@@ -138,13 +138,14 @@ class Requirements:
             keyed = sorted(named & items.decoder.keyed.keys())
             sure += [exists(name) | missing(self._partition) for name in keyed]
             return [*map(Requirement, sure), requirement]
-        recovered = items.decoder.only_in_keys(stored, named)
-        if not (recovered or is_respelt(condition, stored) or is_long):
+        # Also one that is None now: a key that gives it a value may come before the write.
+        is_in_keys = not (named & items.decoder.keyed.keys()) <= stored.keys()
+        if not (is_in_keys or is_respelt(condition, stored) or is_long):
             # Not that the values are unchanged, which would make their writers conflict.
             return [*(Requirement(each) for each in sure if holds(each, stored)), requirement]
-        enforce([requirement], stored | recovered)
+        enforce([requirement], stored | items.decoder.only_in_keys(stored, named))
         judged = {*attributes_in(requirement.condition), self._partition}
-        return unchanged(stored, judged | (items.keys.derived.keys() if recovered else set()))
+        return unchanged(stored, judged | (items.keys.derived.keys() if is_in_keys else set()))
 
     def below(self, version: int | None) -> list[Requirement]:
         """For a new item, which may replace one that has expired: a version never goes down."""

@@ -5,10 +5,10 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel
 
-from singletable import Key, Stored, Table, attr
+from singletable import ConditionFailed, Key, Stored, Table, attr
 from singletable.admin.audit import audit
 from singletable.admin.migrate import migrate
-from tests.admin.designs import Small, kinds
+from tests.admin.designs import Small, kinds, users
 
 
 def carts(**options):
@@ -67,3 +67,21 @@ def test_whole_table_jobs_remove_a_stray_attribute(dynamodb, tmp_path, shared, j
     else:
         assert migrate(db, design.lock(tmp_path), write=True).changed == 1
     assert attributes(dynamodb) == CLEAN
+
+
+def test_a_condition_holds_against_a_racing_write_that_gives_the_field_its_key(dynamodb):
+    design = users(
+        Key("EMAIL#{email}", "USER", index="gsi1"),
+        email=(Annotated[str | None, Stored(key_only=True)], None),
+    )
+    repository = dynamodb.open(design.table)[design.User]
+    repository.put(design.User(id="a"))
+
+    def race(request):
+        if len(dynamodb.requests) == 1:
+            repository.update(attr("email").set("e"), id="a")
+
+    dynamodb.requests.clear()
+    dynamodb.before_request(race)
+    with pytest.raises(ConditionFailed):
+        repository.delete(id="a", only_if=attr("email") != "e")
