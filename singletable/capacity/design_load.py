@@ -5,28 +5,27 @@ from pathlib import Path
 from singletable.capacity.estimate import estimate_of
 from singletable.capacity.heat import HeatRow
 from singletable.capacity.sizes import Populations
-from singletable.capacity.traffic import problems_in, read_traffic
+from singletable.capacity.traffic import Mistakes, problems_in, read_traffic
 from singletable.compiler.design import Design
 
 
 class DesignLoad:
-    """Raises TrafficError."""
+    """A traffic file, as the designer weighs keys by it. Raises TrafficError."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._traffic = path, read_traffic(path)
 
     def writes(self, design: Design) -> dict[str, float]:
         # The counts of items may name indexes that are yet to be designed.
-        mistakes = Mistakes()
-        census = Populations(design, self._traffic.model_copy(update={"items": {}}), (), mistakes)
-        mistakes.raise_any()
+        census = Populations(design, self._traffic.model_copy(update={"items": {}}), (), Mistakes())
         rates = dict.fromkeys(design.entities, 0.0)
         for name, call in self._traffic.writes.items():
             for step in call.transaction or [call]:
                 for operation, label in step.operations:
                     with problems_in(self._path):
                         entity = census.entity(label, f"writes.{name}.{operation}")
-                    rates[entity.name] += call.per_second * step.count * (operation != "require")
+                    if operation != "require":
+                        rates[entity.name] += call.per_second * step.count
         return rates
 
     def rows(self, design: Design) -> tuple[HeatRow, ...]:
