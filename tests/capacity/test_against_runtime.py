@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from singletable import attr
+from singletable import Unique, attr
+from tests.admin.designs import users
 from tests.capacity.helpdesk import KEYS, Agent, Entry, Shift, Ticket, table
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
@@ -68,6 +69,9 @@ WRITES = {
     'update = "Agent", set = "email"': update(Agent, {"agent_id": "a"}, attr("email").set("b")),
     'update = "Agent", set = "until"': update(Agent, {"agent_id": "a"}, attr("until").set(LATEST)),
     'update = "Shift", set = "end"': update(Shift, {"shift_id": "s"}, attr("end").set(9)),
+    'upsert = "Ticket", add = "views"': lambda db: db[Ticket].upsert(attr("views").add(1), **KEY),
+    'patch = "Ticket", set = "owner"': lambda db: db[Ticket].patch({"owner": "p"}, **KEY),
+    'patch = "Agent", set = "email"': lambda db: db[Agent].patch({"email": "b"}, agent_id="a"),
     'delete = "Ticket"': lambda db: db[Ticket].delete(**KEY),
     'delete = "Agent"': lambda db: db[Agent].delete(agent_id="a"),
     'move = "Ticket", set = "team_id"': lambda db: db[Ticket].move(TICKET, team_id="u"),
@@ -120,3 +124,17 @@ def test_estimate_equals_what_is_sent_and_charged(
     assert load.units_by_index == +charged
     assert load.write_units == sum(event.capacity for event in events if event.is_write)
     assert load.read_units == sum(event.capacity for event in events if not event.is_write)
+
+
+def test_a_soft_delete_under_a_conditional_unique_takes_one_guard_action(dynamodb, estimate):
+    rule = Unique("{email}", when={"deleted": False})
+    design = users(entity={"unique": {"email": rule}}, email=str, deleted=(bool, False))
+    repository = dynamodb.open(design.table)[design.User]
+    repository.create(design.User(id="a", email="e"))
+    sample = dynamodb.items("users")
+    repository.update(attr("deleted").set(True), id="a")
+    assert len(dynamodb.requests[-1].parameters["TransactItems"]) == 2
+
+    text = '[items]\nUser = 1\n[keys]\nid = 9\n[writes]\nw = { per_second = 1, update = "User", '
+    [load] = estimate(design.table, text + 'set = "deleted" }', sample).calls
+    assert load.write_units == 2 * 2

@@ -108,3 +108,11 @@ def test_a_value_that_python_cannot_read_names_the_file(tmp_path, value):
     path.write_text(f"a = {value}")
     with pytest.raises(TrafficError, match="traffic.toml has a value nested too deep, or a number"):
         read_traffic(path)
+
+
+def test_every_entry_that_is_lacking_is_named_at_once(estimate):
+    calls = '[reads]\nticket_by_id = 1\n[writes]\nw = { per_second = 1, create = "Ticket" }'
+    with pytest.raises(TrafficError) as raised:
+        estimate(table, ITEMS + calls)
+    for name in ("keys.team_id", "keys.owner", "keys.topic"):
+        assert f"{name}: this is required" in str(raised.value)

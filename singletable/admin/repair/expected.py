@@ -189,7 +189,7 @@ def _respelt_fields(items: EntityItems, stored: Item, values: Mapping[str, Any])
     """
     respelt = []
     for name, field in items.codec.fields.items():
-        # A read refuses any other spelling of a expected.
+        # A read refuses any other spelling of a form.
         old = None if field.shape.holds_forms else stored.get(field.attribute)
         new = field.encode(values[name]) if old and name != items.entity.version else None
         if old and new and old != new and _is_respelt(old, new):

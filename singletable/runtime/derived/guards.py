@@ -143,17 +143,20 @@ class GuardWrite(DerivedWrite):
     claims: bool = False
     released_by: tuple[Item, ...] = ()
     replaces: Item | None = None
+    lapses: bool = False  # its claimant gives it up again, though it had to be free for that time
 
     def __post_init__(self) -> None:
         self.key, self.can_fail = self.guard.key, self.claims
 
     def then(self, later: "GuardWrite") -> "GuardWrite":
-        is_taken = self.claims and self.guard.owner != later.guard.owner
-        if later.claims and is_taken:
+        is_held = self.claims and not self.lapses
+        is_same_owner = self.guard.owner == later.guard.owner
+        if later.claims and is_held and not is_same_owner:
             raise later.guard.violation()
-        return replace(
-            self if is_taken else later, released_by=self.released_by + later.released_by
-        )
+        if is_held and is_same_owner and not later.claims:
+            return replace(self, lapses=True)
+        last = self if self.claims and not later.claims else later
+        return replace(last, released_by=self.released_by + later.released_by)
 
     def action(self, design: Design, stored: Item | None, now: float) -> Action | None:
         if self.replaces is not None:
@@ -162,7 +165,9 @@ class GuardWrite(DerivedWrite):
         ours = self._free_or_ours(design)
         if self.claims:
             takeable = ours | passed(design, now) if design.ttl_attribute else ours
-            return Action(self.key, [Requirement(takeable, self.guard.violation)], self.guard.item)
+            item = None if self.lapses else self.guard.item
+            requirement = Requirement(takeable, self.guard.violation)
+            return Action(self.key, [requirement], item, deletes=self.lapses)
         # Only its owner frees a guard.
         is_anothers = stored is not None and not holds(ours, stored)
         return None if is_anothers else Action(self.key, [Requirement(ours)], deletes=True)

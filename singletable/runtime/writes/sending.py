@@ -5,7 +5,7 @@ applied would, if sent again, undo what another writer did after the first try. 
 written only if the table proves that, and is otherwise in doubt.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -79,6 +79,15 @@ class ActionSender:
             undone = yield from self.send_batch(left[:half])
             return undone | (yield from self.send_batch(left[half:]))
         return _undone(self._context, left, cause)
+
+    def send_singly(self, actions: Sequence[Action]) -> Steps[Undone]:
+        """As `send_batch`, with a request for each."""
+        undone: Undone = {}
+        for action in actions:
+            sent = yield from self._try_one(action)
+            _, left, cause = yield from self._recover(sent, in_batch=False)
+            undone |= _undone(self._context, left, cause)
+        return undone
 
     def read(self, actions: Sequence[Action]) -> Steps[list[Item]]:
         """The items at the actions' keys, as they are now."""
@@ -181,7 +190,8 @@ def send_copies(
     undone = yield from ActionSender(context, targets[0], items).send_batch(actions)
     if len(targets) > 1:
         written = [each for each in actions if context.design.identity(each.key) not in undone]
-        undone |= yield from spread_copies(context, targets, written, items)
+        send = ActionSender.send_batch
+        undone |= yield from spread_copies(context, targets, written, items, send)
     return undone
 
 
@@ -189,7 +199,8 @@ def spread_copies(
     context: Context,
     targets: Sequence[Target],
     actions: Sequence[Action],
-    items: EntityItems | None = None,
+    items: EntityItems | None,
+    send: Callable[[ActionSender, Sequence[Action]], Steps[Undone]] = ActionSender.send_singly,
 ) -> Steps[Undone]:
     """Gives the other tables what was written to the first, which decides between two writers.
 
@@ -201,7 +212,7 @@ def spread_copies(
     for _ in range(context.retry.attempts + 1):
         if not (actions and others):
             return undone
-        writes = [sender.send_batch(actions) for sender in others]
+        writes = [send(sender, actions) for sender in others]
         for outcome in (yield from together(writes, context.concurrency)):
             undone |= outcome
         actions = [each for each in actions if context.design.identity(each.key) not in undone]

@@ -94,7 +94,7 @@ def texts(db, entity=Note):
 def test_the_same_load_writes_each_generated_id_once(
     dynamodb, file, scratch, table, entity, header, overwrite, operation, monkeypatch
 ):
-    monkeypatch.setattr("singletable.limits.TRANSACTION_ACTIONS", 40)
+    monkeypatch.setattr("singletable.runtime.writes.packing.MOST_UNITS", 80)
     db = dynamodb.open(table)
     files = file(header, "u{0},{0:02}" + ",e" * (entity is Member))
     dynamodb.faults.error(DENIED, operation=operation, after=1)

@@ -197,9 +197,10 @@ class Harness:
                 elif call.is_in_doubt and not any(call is each for each in applied):
                     self.on_the_way.append(call)
         if not (others or late):
-            for op in (op for call in own if call.error is None for op in call.ops):
+            done = [op for call in own if call.error is None for op in call.ops]
+            for op in done:
                 self.coverage.note(way, op, before, self.oracle.state)
-                if op.kind == "save":
+                if op.kind == "save" and op is done[-1]:
                     checks.encrypted_anew(self.model, op, stored, self._stored())
         # More writes in doubt than this would take the oracle too long to order.
         if len(self.on_the_way) > 1:

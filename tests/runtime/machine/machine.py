@@ -115,6 +115,22 @@ class Machine(Harness):
         self._transact(*ops, faults=self._faults(), intruders=self._intruders())
 
     @step(4)
+    def transact_on_one_item(self):
+        kinds = self.rng.choices(
+            [*SINGLE, "update", "upsert", "require"], k=self.rng.choice([2, 3])
+        )
+        first = self.writer.draw(kinds[0], self._entity())
+        at = key_values(first.entity, first.values)
+        later = [self.writer.draw(kind, first.entity, at) for kind in kinds[1:]]
+        if "version" in first.entity.roles:
+            # Most expect the version that the operation before them leaves.
+            later = [
+                op._replace(values=op.values | {"version": first.values["version"] + number})
+                for number, op in enumerate(later, 1)
+            ]
+        self._transact(first, *later, faults=self._faults(), intruders=self._intruders())
+
+    @step(4)
     def batch(self):
         entries = [(self.rng.choice(["put", "put", "delete"]), self._entity())]
         ops = self._distinct(entries * self.rng.choice([1, 2, 2]), conditional=False)

@@ -205,13 +205,12 @@ class Oracle:
         return state | {key: record} if record.values == values else None
 
     def _outcome(self, state, ops):
-        """Of writes that happen together or not at all."""
+        """Of writes that happen in turn, and together or not at all."""
         if self.model.is_sharded and len({key[1] for op in ops for key in op.keys}) > 1:
             return Outcome({InvalidRequest}, set(), state)
-        errors, possible_errors, wanted = set(), set(), []
-        after = {key: each for key, each in state.items() if all(key != op.key for op in ops)}
+        errors, possible_errors, wanted, after = set(), set(), [], dict(state)
         for op in ops:
-            old = state.get(op.key)
+            old = after.get(op.key)
             unmet = _unmet(op, old)
             is_unseen = old and isinstance(old.values.get("version"), NewVersion)
             if VersionConflict in unmet and is_unseen and self.model.features["version"] == "small":
@@ -219,6 +218,7 @@ class Oracle:
                 unmet.remove(VersionConflict)
                 possible_errors.add(VersionConflict)
             errors |= unmet
+            after.pop(op.key, None)
             if op.kind in DELETES:
                 continue
             try:
@@ -228,10 +228,17 @@ class Oracle:
                 continue
             if new:
                 key = key_of(op.entity, new.values)
-                if key != op.key and key in state:
+                if key in after:
                     errors.add(AlreadyExists)
                 after[key] = new
                 wanted.append((op.entity, new))
+        if sum(len(op.keys) for op in ops) > len({key for op in ops for key in op.keys}):
+            # A value that an item holds only between two of its operations need not be free.
+            passing = self._guards(wanted)
+            others = self._guards((key[0], each) for key, each in state.items())
+            if len(set(passing + others)) < len(passing + others):
+                possible_errors.add(UniqueViolation)
+            wanted = []
         # Two writes that want one value clash, even if one of them also fails for another cause.
         claimed = self._guards(wanted)
         for guards in (claimed, self._guards((key[0], each) for key, each in after.items())):

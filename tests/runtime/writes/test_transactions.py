@@ -7,10 +7,11 @@ from singletable import (
     ConditionFailed,
     InvalidRequest,
     NotFound,
+    OutOfBounds,
     TransactionFailed,
     attr,
 )
-from tests.runtime.tracker import TASK, Doc, Session, Task, User, key, user
+from tests.runtime.tracker import TASK, Doc, Session, Task, User, guards, key, user
 
 
 def test_every_operation_commits_in_one_request_after_one_read(db, sent):
@@ -89,7 +90,6 @@ def test_a_model_changed_after_it_was_added_is_written_as_it_was(db):
         ([Task(task_id=str(n)) for n in range(101)], "101 actions"),
         ([user(str(n)) for n in range(51)], "102 actions, guard items included"),
         ([Doc(doc_id=str(n), text="x" * 400_000) for n in range(11)], "4 MB"),
-        ([Task(), Task(views=1)], "one action for each item"),
     ],
 )
 def test_limits_are_checked_before_sending(other, sent, models, message):
@@ -104,3 +104,67 @@ def test_100_actions_are_accepted(other, dynamodb):
         for n in range(50):
             tx[User].create(user(str(n)))
     assert len(dynamodb.items("tracker")) == 100
+
+
+def test_operations_on_one_item_are_as_if_sent_in_turn(db, dynamodb, sent):
+    with db.transaction() as tx:
+        tx[Task].create(Task(views=1))
+        tx[Task].update(attr("views").add(2), attr("assignee").set("ann"), **TASK)
+        tx[Task].require(**TASK, only_if=attr("views") == 3)
+        tx[Task].patch({"status": "done"}, **TASK)
+    assert sent() == ["GetItem", "TransactWriteItems"]
+    assert db.query("tasks_of", assignee="ann").all() == [
+        Task(views=3, assignee="ann", status="done")
+    ]
+    assert db.query("open_tasks", project="p").all() == []
+
+
+@pytest.mark.parametrize(
+    ("second", "error"),
+    [
+        (lambda tasks: tasks.create(Task()), AlreadyExists),
+        (lambda tasks: tasks.update(attr("points").add(1), **TASK), OutOfBounds),
+        (lambda tasks: tasks.delete(**TASK, only_if=attr("points") == 99), ConditionFailed),
+    ],
+)
+def test_a_later_operation_fails_on_what_an_earlier_one_left(db, second, error):
+    db[Task].put(Task(points=99))
+    with pytest.raises(TransactionFailed) as raised, db.transaction() as tx:
+        tx[Task].update(attr("points").add(1), **TASK)
+        second(tx[Task])
+    assert [(each.position, type(each.cause)) for each in raised.value.failures] == [(1, error)]
+    assert db[Task].get(**TASK).points == 99
+
+
+def test_each_operation_on_one_item_raises_its_version(db):
+    doc = db[Doc].create(Doc(text="a"))
+    with db.transaction() as tx:
+        saved = tx[Doc].save(doc)
+        tx[Doc].update(attr("text").set("b"), doc_id="d", if_version=saved.version)
+    assert db[Doc].get(doc_id="d") == Doc(text="b", version=doc.version + 2)
+
+
+def test_only_the_last_unique_value_of_an_item_is_held(db, dynamodb):
+    db[User].create(user())
+    with db.transaction() as tx:
+        tx[User].update(attr("email").set("b@example.com"), **key())
+        tx[User].update(attr("email").set("c@example.com"), **key())
+    assert len(guards(dynamodb)) == 1
+    assert db[User].get_by("email", email="c@example.com").user_id == "u"
+
+
+def test_merged_operations_start_again_from_another_writers_change(db, other, before):
+    db[Task].put(Task())
+    before("TransactWriteItems", lambda: other[Task].update(attr("views").add(10), **TASK))
+    with db.transaction() as tx:
+        tx[Task].update(attr("views").add(1), **TASK)
+        tx[Task].update(attr("views").add(1), **TASK)
+    assert db[Task].get(**TASK).views == 12
+
+
+def test_a_unique_value_must_be_free_even_if_the_item_gives_it_up_again(db):
+    db[User].create(user("holder"))
+    with pytest.raises(TransactionFailed, match="UniqueViolation"), db.transaction() as tx:
+        tx[User].create(user(email="holder@example.com"))
+        tx[User].delete(**key())
+    assert db[User].get_by("email", email="holder@example.com").user_id == "holder"
