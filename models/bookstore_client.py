@@ -2,6 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
+# pyright: reportReturnType=false
 """The typed client of the table "bookstore"."""
 
 from __future__ import annotations
@@ -14,35 +15,21 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overlo
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase,
-    AsyncQuery,
-    AsyncRangeQuery,
-    Change,
-    Condition,
-    Database,
-    ItemRef,
-    Options,
-    Query,
-    RangeQuery,
-    Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
+    Options, Query, RangeQuery, Transaction,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from models.bookstore import Book, Language, Review, table
 
 if TYPE_CHECKING:
     from singletable.typed.fields import (
-        FixedOrderedField,
-        FixedTextField,
-        NumberField,
-        OptionalNumberField,
-        OptionalTextField,
-        TextField,
+        FixedOrderedField, FixedTextField, NumberField, OptionalNumberField,
+        OptionalTextField, TextField,
     )
 
 
@@ -177,7 +164,7 @@ class AsyncBookstore:
             yield BookstoreTransaction(writes)
 
     def book_with_reviews(
-        self, *, isbn: str
+        self, *, isbn: str,
     ) -> AsyncQuery[Book | Review, Book | Review]:
         """Each Book and Review with this isbn.
 
@@ -187,7 +174,7 @@ class AsyncBookstore:
         return self.database.query("book_with_reviews", isbn=isbn)
 
     def reviews_of_book(
-        self, *, isbn: str
+        self, *, isbn: str,
     ) -> AsyncRangeQuery[Review, Review, datetime]:
         """Each Review with this isbn, in order of posted_at.
 
@@ -218,7 +205,6 @@ class BookstoreTransaction:
 
 class BookFields:
     """The fields of Book, for conditions and changes."""
-
     isbn: FixedTextField[Book, str] = field("isbn")
     title: TextField[Book, str] = field("title")
     author: TextField[Book, str] = field("author")
@@ -226,965 +212,323 @@ class BookFields:
     price: NumberField[Book, Decimal | int] = field("price")
     stock: OptionalNumberField[Book, int] = field("stock")
 
-
 class BookKey(TypedDict):
     """The primary key of Book, for batches."""
-
     isbn: str
-
-
-class BookChanges(TypedDict, total=False):
-    """The fields of Book that `move` can set."""
-
-    isbn: str
-    title: str
-    author: str
-    language: str
-    price: Decimal
-    stock: int
-
 
 class BookPatch(TypedDict, total=False):
     """The fields of Book that `patch` can set."""
-
     title: str
     author: str
     language: str
     price: Decimal
     stock: int
 
+class BookChanges(BookPatch, total=False):
+    """The fields of Book that `move` can set."""
+    isbn: str
 
-class BookRepository(EntityRepository[Book, BookKey], Protocol):
+class _BookReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, isbn: str, consistent: bool = False) -> Found_co:
+        """Read the Book with this isbn, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, isbn: str) -> ItemRef[Book]:
+        """Name the Book with this isbn, for `get_together`."""
+
+class _BookUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None,
+    ) -> Written_co:
+        """Change the Book with this isbn, and its index keys.
+
+        changes: made from BookFields, with `set`, `add` and the like
+        only_if: a condition on BookFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Book starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: BookPatch | BaseModel, /, *, isbn: str,
+        only_if: Condition[Book] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Book, /, *, only_if: Condition[Book] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, isbn: str, only_if: Condition[Book] | None = None) -> Found_co:
+        """Delete the Book with this isbn, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on BookFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Book, /, **changes: Unpack[BookChanges]) -> Written_co:
+        """Give a stored Book a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class BookRepository(
+    _BookReads[Book | None], _BookUpdates[Book, Book | None],
+    EntityRepository[Book, BookKey], Protocol,
+):
     """Book by primary key.
 
     table: pk = BOOK#{isbn}, sk = BOOK
     gsi1: gsi1_pk = AUTHOR#{author:lower}, gsi1_sk = TITLE#{title:lower}#{isbn}
     """
 
-    def get(self, *, isbn: str, consistent: bool = False) -> Book | None:
-        """Read the Book with this isbn, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, isbn: str) -> ItemRef[Book]:
-        """Name the Book with this isbn, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book:
-        """Change the Book with this isbn, and its index keys with it.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book:
-        """Change the Book with this isbn. An absent one starts from its key and the
-        defaults.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: BookPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        only_if: Condition[Book] | None = None,
-    ) -> Book:
-        """Set some fields of the Book with this isbn, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Book, /, *, only_if: Condition[Book] | None = None
-    ) -> Book | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book | None:
-        """Delete the Book with this isbn, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Book, /, **changes: Unpack[BookChanges]) -> Book:
-        """Give a stored Book a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncBookRepository(AsyncEntityRepository[Book, BookKey], Protocol):
+class AsyncBookRepository(
+    _BookReads[Awaited[Book | None]], _BookUpdates[Awaited[Book], Awaited[Book | None]],
+    AsyncEntityRepository[Book, BookKey], Protocol,
+):
     """BookRepository, awaited."""
 
-    async def get(self, *, isbn: str, consistent: bool = False) -> Book | None:
-        """Read the Book with this isbn, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, isbn: str) -> ItemRef[Book]:
-        """Name the Book with this isbn, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book:
-        """Change the Book with this isbn, and its index keys with it.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book:
-        """Change the Book with this isbn. An absent one starts from its key and the
-        defaults.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: BookPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        only_if: Condition[Book] | None = None,
-    ) -> Book:
-        """Set some fields of the Book with this isbn, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Book, /, *, only_if: Condition[Book] | None = None
-    ) -> Book | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, isbn: str, only_if: Condition[Book] | None = None
-    ) -> Book | None:
-        """Delete the Book with this isbn, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Book, /, **changes: Unpack[BookChanges]) -> Book:
-        """Give a stored Book a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class BookWrites(EntityWrites[Book], Protocol):
-    """Writes of Book in a transaction."""
-
+class BookWrites(_BookUpdates[None, None], EntityWrites[Book], Protocol):
+    """Writes of Book in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, isbn: str, only_if: Condition[Book] | None = None) -> None:
-        """Fail the transaction unless the Book with this isbn exists.
-
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> None:
-        """Change the Book with this isbn, and its index keys with it.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Book], isbn: str, only_if: Condition[Book] | None = None
-    ) -> None:
-        """Change the Book with this isbn. An absent one starts from its key and the
-        defaults.
-
-        changes: made from BookFields, with `set`, `add` and the like
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: BookPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        only_if: Condition[Book] | None = None,
-    ) -> None:
-        """Set some fields of the Book with this isbn, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, model: Book, /, *, only_if: Condition[Book] | None = None) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, isbn: str, only_if: Condition[Book] | None = None) -> None:
-        """Delete the Book with this isbn, if there is one.
-
-        only_if: a condition on BookFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Book, /, **changes: Unpack[BookChanges]) -> None:
-        """Give a stored Book a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Book exists, and meets the conditions."""
 
 
 class ReviewFields:
     """The fields of Review, for conditions and changes."""
-
     isbn: FixedTextField[Review, str] = field("isbn")
     posted_at: FixedOrderedField[Review, datetime] = field("posted_at")
     reader: FixedTextField[Review, str] = field("reader")
     stars: NumberField[Review, int] = field("stars")
 
-
 class ReviewKey(TypedDict):
     """The primary key of Review, for batches."""
-
     isbn: str
     posted_at: datetime
     reader: str
-
-
-class ReviewChanges(TypedDict, total=False):
-    """The fields of Review that `move` can set."""
-
-    isbn: str
-    posted_at: datetime
-    reader: str
-    stars: int
-
 
 class ReviewPatch(TypedDict, total=False):
     """The fields of Review that `patch` can set."""
-
     stars: int
 
+class ReviewChanges(ReviewPatch, total=False):
+    """The fields of Review that `move` can set."""
+    isbn: str
+    posted_at: datetime
+    reader: str
 
-class ReviewRepository(EntityRepository[Review, ReviewKey], Protocol):
+class _ReviewReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, isbn: str, posted_at: datetime, reader: str, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Review with this isbn, posted_at and reader, or None if it is
+        absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, isbn: str, posted_at: datetime, reader: str) -> ItemRef[Review]:
+        """Name the Review with this isbn, posted_at and reader, for `get_together`."""
+
+class _ReviewUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Review], isbn: str, posted_at: datetime, reader: str,
+        only_if: Condition[Review] | None = None,
+    ) -> Written_co:
+        """Change the Review with this isbn, posted_at and reader, and its index keys.
+
+        changes: made from ReviewFields, with `set`, `add` and the like
+        only_if: a condition on ReviewFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Review], isbn: str, posted_at: datetime, reader: str,
+        only_if: Condition[Review] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Review starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: ReviewPatch | BaseModel, /, *, isbn: str, posted_at: datetime,
+        reader: str, only_if: Condition[Review] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Review, /, *, only_if: Condition[Review] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, isbn: str, posted_at: datetime, reader: str,
+        only_if: Condition[Review] | None = None,
+    ) -> Found_co:
+        """Delete the Review with this isbn, posted_at and reader, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on ReviewFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Review, /, **changes: Unpack[ReviewChanges]) -> Written_co:
+        """Give a stored Review a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class ReviewRepository(
+    _ReviewReads[Review | None], _ReviewUpdates[Review, Review | None],
+    EntityRepository[Review, ReviewKey], Protocol,
+):
     """Review by primary key.
 
     table: pk = BOOK#{isbn}, sk = REVIEW#{posted_at}#{reader}
     """
 
-    def get(
-        self, *, isbn: str, posted_at: datetime, reader: str, consistent: bool = False
-    ) -> Review | None:
-        """Read the Review with this isbn, posted_at and reader, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, isbn: str, posted_at: datetime, reader: str) -> ItemRef[Review]:
-        """Name the Review with this isbn, posted_at and reader, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Change the Review with this isbn, posted_at and reader, and its index keys
-        with it.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Change the Review with this isbn, posted_at and reader. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: ReviewPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Set some fields of the Review with this isbn, posted_at and reader, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Review, /, *, only_if: Condition[Review] | None = None
-    ) -> Review | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review | None:
-        """Delete the Review with this isbn, posted_at and reader, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Review, /, **changes: Unpack[ReviewChanges]) -> Review:
-        """Give a stored Review a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncReviewRepository(AsyncEntityRepository[Review, ReviewKey], Protocol):
+class AsyncReviewRepository(
+    _ReviewReads[Awaited[Review | None]],
+    _ReviewUpdates[Awaited[Review], Awaited[Review | None]],
+    AsyncEntityRepository[Review, ReviewKey], Protocol,
+):
     """ReviewRepository, awaited."""
 
-    async def get(
-        self, *, isbn: str, posted_at: datetime, reader: str, consistent: bool = False
-    ) -> Review | None:
-        """Read the Review with this isbn, posted_at and reader, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, isbn: str, posted_at: datetime, reader: str) -> ItemRef[Review]:
-        """Name the Review with this isbn, posted_at and reader, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Change the Review with this isbn, posted_at and reader, and its index keys
-        with it.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Change the Review with this isbn, posted_at and reader. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: ReviewPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review:
-        """Set some fields of the Review with this isbn, posted_at and reader, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Review, /, *, only_if: Condition[Review] | None = None
-    ) -> Review | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> Review | None:
-        """Delete the Review with this isbn, posted_at and reader, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Review, /, **changes: Unpack[ReviewChanges]) -> Review:
-        """Give a stored Review a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class ReviewWrites(EntityWrites[Review], Protocol):
-    """Writes of Review in a transaction."""
-
+class ReviewWrites(_ReviewUpdates[None, None], EntityWrites[Review], Protocol):
+    """Writes of Review in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
+        self, *, isbn: str, posted_at: datetime, reader: str,
         only_if: Condition[Review] | None = None,
     ) -> None:
-        """Fail the transaction unless the Review with this isbn, posted_at and reader
-        exists.
-
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> None:
-        """Change the Review with this isbn, posted_at and reader, and its index keys
-        with it.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Review],
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> None:
-        """Change the Review with this isbn, posted_at and reader. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ReviewFields, with `set`, `add` and the like
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: ReviewPatch | BaseModel,
-        /,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> None:
-        """Set some fields of the Review with this isbn, posted_at and reader, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Review, /, *, only_if: Condition[Review] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        isbn: str,
-        posted_at: datetime,
-        reader: str,
-        only_if: Condition[Review] | None = None,
-    ) -> None:
-        """Delete the Review with this isbn, posted_at and reader, if there is one.
-
-        only_if: a condition on ReviewFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Review, /, **changes: Unpack[ReviewChanges]) -> None:
-        """Give a stored Review a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Review exists, and meets the conditions."""
 
 
 class LanguageFields:
     """The fields of Language, for conditions and changes."""
-
     code: FixedTextField[Language, str] = field("code")
     name: TextField[Language, str] = field("name")
 
-
 class LanguageKey(TypedDict):
     """The primary key of Language, for batches."""
-
     code: str
-
-
-class LanguageChanges(TypedDict, total=False):
-    """The fields of Language that `move` can set."""
-
-    code: str
-    name: str
-
 
 class LanguagePatch(TypedDict, total=False):
     """The fields of Language that `patch` can set."""
-
     name: str
 
+class LanguageChanges(LanguagePatch, total=False):
+    """The fields of Language that `move` can set."""
+    code: str
 
-class LanguageRepository(EntityRepository[Language, LanguageKey], Protocol):
+class _LanguageReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, code: str, consistent: bool = False) -> Found_co:
+        """Read the Language with this code, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, code: str) -> ItemRef[Language]:
+        """Name the Language with this code, for `get_together`."""
+
+class _LanguageUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Language], code: str,
+        only_if: Condition[Language] | None = None,
+    ) -> Written_co:
+        """Change the Language with this code, and its index keys.
+
+        changes: made from LanguageFields, with `set`, `add` and the like
+        only_if: a condition on LanguageFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Language], code: str,
+        only_if: Condition[Language] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Language starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: LanguagePatch | BaseModel, /, *, code: str,
+        only_if: Condition[Language] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Language, /, *, only_if: Condition[Language] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, code: str, only_if: Condition[Language] | None = None,
+    ) -> Found_co:
+        """Delete the Language with this code, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on LanguageFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(
+        self, model: Language, /, **changes: Unpack[LanguageChanges],
+    ) -> Written_co:
+        """Give a stored Language a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class LanguageRepository(
+    _LanguageReads[Language | None], _LanguageUpdates[Language, Language | None],
+    EntityRepository[Language, LanguageKey], Protocol,
+):
     """Language by primary key.
 
     table: pk = LANGUAGE#{code}, sk = LANGUAGE
     """
 
-    def get(self, *, code: str, consistent: bool = False) -> Language | None:
-        """Read the Language with this code, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, code: str) -> ItemRef[Language]:
-        """Name the Language with this code, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Change the Language with this code, and its index keys with it.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Change the Language with this code. An absent one starts from its key and the
-        defaults.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: LanguagePatch | BaseModel,
-        /,
-        *,
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Set some fields of the Language with this code, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Language, /, *, only_if: Condition[Language] | None = None
-    ) -> Language | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, code: str, only_if: Condition[Language] | None = None
-    ) -> Language | None:
-        """Delete the Language with this code, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Language, /, **changes: Unpack[LanguageChanges]) -> Language:
-        """Give a stored Language a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncLanguageRepository(AsyncEntityRepository[Language, LanguageKey], Protocol):
+class AsyncLanguageRepository(
+    _LanguageReads[Awaited[Language | None]],
+    _LanguageUpdates[Awaited[Language], Awaited[Language | None]],
+    AsyncEntityRepository[Language, LanguageKey], Protocol,
+):
     """LanguageRepository, awaited."""
 
-    async def get(self, *, code: str, consistent: bool = False) -> Language | None:
-        """Read the Language with this code, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, code: str) -> ItemRef[Language]:
-        """Name the Language with this code, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Change the Language with this code, and its index keys with it.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Change the Language with this code. An absent one starts from its key and the
-        defaults.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: LanguagePatch | BaseModel,
-        /,
-        *,
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> Language:
-        """Set some fields of the Language with this code, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Language, /, *, only_if: Condition[Language] | None = None
-    ) -> Language | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, code: str, only_if: Condition[Language] | None = None
-    ) -> Language | None:
-        """Delete the Language with this code, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Language, /, **changes: Unpack[LanguageChanges]
-    ) -> Language:
-        """Give a stored Language a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class LanguageWrites(EntityWrites[Language], Protocol):
-    """Writes of Language in a transaction."""
-
+class LanguageWrites(_LanguageUpdates[None, None], EntityWrites[Language], Protocol):
+    """Writes of Language in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(self, *, code: str, only_if: Condition[Language] | None = None) -> None:
-        """Fail the transaction unless the Language with this code exists.
-
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this Language exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> None:
-        """Change the Language with this code, and its index keys with it.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Language],
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> None:
-        """Change the Language with this code. An absent one starts from its key and the
-        defaults.
-
-        changes: made from LanguageFields, with `set`, `add` and the like
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: LanguagePatch | BaseModel,
-        /,
-        *,
-        code: str,
-        only_if: Condition[Language] | None = None,
-    ) -> None:
-        """Set some fields of the Language with this code, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Language, /, *, only_if: Condition[Language] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, code: str, only_if: Condition[Language] | None = None) -> None:
-        """Delete the Language with this code, if there is one.
-
-        only_if: a condition on LanguageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Language, /, **changes: Unpack[LanguageChanges]) -> None:
-        """Give a stored Language a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...

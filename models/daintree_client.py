@@ -2,6 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
+# pyright: reportReturnType=false
 """The typed client of the table "daintree"."""
 
 from __future__ import annotations
@@ -11,62 +12,29 @@ from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from decimal import Decimal
 from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    Protocol,
-    Self,
-    TypedDict,
-    Unpack,
-    cast,
-    overload,
+    TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, cast, overload,
 )
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase,
-    AsyncQuery,
-    AsyncRangeQuery,
-    Change,
-    Condition,
-    Database,
-    ItemRef,
-    Options,
-    Query,
-    RangeQuery,
-    Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
+    Options, Query, RangeQuery, Transaction,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from models.daintree import (
-    Basket,
-    BasketItem,
-    Category,
-    Checkout,
-    Counter,
-    Customer,
-    Order,
-    OrderLine,
-    Payment,
-    Product,
-    table,
+    Basket, BasketItem, Category, Checkout, Counter, Customer, Order, OrderLine,
+    Payment, Product, table,
 )
 
 if TYPE_CHECKING:
     from singletable.typed.fields import (
-        FixedOrderedField,
-        FixedTextField,
-        NumberField,
-        OptionalField,
-        OptionalNumberField,
-        OptionalTextField,
-        OrderedField,
-        TextField,
+        FixedOrderedField, FixedTextField, NumberField, OptionalField,
+        OptionalNumberField, OptionalTextField, OrderedField, TextField,
     )
 
 
@@ -163,7 +131,7 @@ class Daintree:
         return self.database.query("payments_of_order", order_id=order_id)
 
     def order_of_customer(
-        self, *, customer_id: str, order_id: str, consistent: bool = False
+        self, *, customer_id: str, order_id: str, consistent: bool = False,
     ) -> Order | None:
         """The Order with this customer_id and order_id, if any.
 
@@ -172,12 +140,12 @@ class Daintree:
         Raises: MultipleFound, if several match
         """
         query = self.database.query(
-            "order_of_customer", customer_id=customer_id, order_id=order_id
+            "order_of_customer", customer_id=customer_id, order_id=order_id,
         )
         return (query.consistent() if consistent else query).one()
 
     def basket_items(
-        self, *, customer_id: str, basket_id: str
+        self, *, customer_id: str, basket_id: str,
     ) -> Query[BasketItem, BasketItem]:
         """Each BasketItem with this customer_id and basket_id.
 
@@ -186,7 +154,7 @@ class Daintree:
             AND begins_with(sk, ITEM#{basket_id}#)
         """
         return self.database.query(
-            "basket_items", customer_id=customer_id, basket_id=basket_id
+            "basket_items", customer_id=customer_id, basket_id=basket_id,
         )
 
     def products_ordered_by(self, *, customer_id: str) -> Query[OrderLine, OrderLine]:
@@ -199,7 +167,7 @@ class Daintree:
         return self.database.query("products_ordered_by", customer_id=customer_id)
 
     def customer_records(
-        self, *, customer_id: str
+        self, *, customer_id: str,
     ) -> Query[
         Customer | Basket | BasketItem | Order | Checkout | OrderLine | Payment,
         Customer | Basket | BasketItem | Order | Checkout | OrderLine | Payment,
@@ -231,7 +199,7 @@ class Daintree:
         return query.one()
 
     def products_under_category(
-        self, *, parent_category_id: str
+        self, *, parent_category_id: str,
     ) -> Query[Product, Product]:
         """Each Product with this parent_category_id.
 
@@ -240,7 +208,7 @@ class Daintree:
             AND begins_with(gsi1_sk, PRODUCT#)
         """
         return self.database.query(
-            "products_under_category", parent_category_id=parent_category_id
+            "products_under_category", parent_category_id=parent_category_id,
         )
 
     def products_by_title(self, *, title: str) -> Query[Product, Product]:
@@ -270,7 +238,7 @@ class Daintree:
         return self.database.query("products_in_order", order_id=order_id)
 
     def order_details(
-        self, *, order_id: str
+        self, *, order_id: str,
     ) -> Query[Order | OrderLine | Payment, Order | OrderLine | Payment]:
         """Each Order, OrderLine and Payment with this order_id.
 
@@ -382,7 +350,7 @@ class AsyncDaintree:
         return self.database.query("payments_of_order", order_id=order_id)
 
     async def order_of_customer(
-        self, *, customer_id: str, order_id: str, consistent: bool = False
+        self, *, customer_id: str, order_id: str, consistent: bool = False,
     ) -> Order | None:
         """The Order with this customer_id and order_id, if any.
 
@@ -391,12 +359,12 @@ class AsyncDaintree:
         Raises: MultipleFound, if several match
         """
         query = self.database.query(
-            "order_of_customer", customer_id=customer_id, order_id=order_id
+            "order_of_customer", customer_id=customer_id, order_id=order_id,
         )
         return await (query.consistent() if consistent else query).one()
 
     def basket_items(
-        self, *, customer_id: str, basket_id: str
+        self, *, customer_id: str, basket_id: str,
     ) -> AsyncQuery[BasketItem, BasketItem]:
         """Each BasketItem with this customer_id and basket_id.
 
@@ -405,11 +373,11 @@ class AsyncDaintree:
             AND begins_with(sk, ITEM#{basket_id}#)
         """
         return self.database.query(
-            "basket_items", customer_id=customer_id, basket_id=basket_id
+            "basket_items", customer_id=customer_id, basket_id=basket_id,
         )
 
     def products_ordered_by(
-        self, *, customer_id: str
+        self, *, customer_id: str,
     ) -> AsyncQuery[OrderLine, OrderLine]:
         """Each OrderLine with this customer_id.
 
@@ -420,7 +388,7 @@ class AsyncDaintree:
         return self.database.query("products_ordered_by", customer_id=customer_id)
 
     def customer_records(
-        self, *, customer_id: str
+        self, *, customer_id: str,
     ) -> AsyncQuery[
         Customer | Basket | BasketItem | Order | Checkout | OrderLine | Payment,
         Customer | Basket | BasketItem | Order | Checkout | OrderLine | Payment,
@@ -452,7 +420,7 @@ class AsyncDaintree:
         return await query.one()
 
     def products_under_category(
-        self, *, parent_category_id: str
+        self, *, parent_category_id: str,
     ) -> AsyncQuery[Product, Product]:
         """Each Product with this parent_category_id.
 
@@ -461,7 +429,7 @@ class AsyncDaintree:
             AND begins_with(gsi1_sk, PRODUCT#)
         """
         return self.database.query(
-            "products_under_category", parent_category_id=parent_category_id
+            "products_under_category", parent_category_id=parent_category_id,
         )
 
     def products_by_title(self, *, title: str) -> AsyncQuery[Product, Product]:
@@ -474,7 +442,7 @@ class AsyncDaintree:
         return self.database.query("products_by_title", title=title)
 
     def products_in_basket(
-        self, *, basket_id: str
+        self, *, basket_id: str,
     ) -> AsyncQuery[BasketItem, BasketItem]:
         """Each BasketItem with this basket_id.
 
@@ -493,7 +461,7 @@ class AsyncDaintree:
         return self.database.query("products_in_order", order_id=order_id)
 
     def order_details(
-        self, *, order_id: str
+        self, *, order_id: str,
     ) -> AsyncQuery[Order | OrderLine | Payment, Order | OrderLine | Payment]:
         """Each Order, OrderLine and Payment with this order_id.
 
@@ -503,7 +471,7 @@ class AsyncDaintree:
         return self.database.query("order_details", order_id=order_id)
 
     def orders_by_date(
-        self, *, customer_id: str
+        self, *, customer_id: str,
     ) -> AsyncRangeQuery[Order, Order, datetime]:
         """Each Order with this customer_id, in order of placed_at.
 
@@ -533,7 +501,6 @@ class DaintreeTransaction:
 
 class CustomerFields:
     """The fields of Customer, for conditions and changes."""
-
     customer_id: FixedTextField[Customer, str] = field("customer_id")
     email: TextField[Customer, str] = field("email")
     name: TextField[Customer, str] = field("name")
@@ -541,1201 +508,486 @@ class CustomerFields:
     created_at: FixedOrderedField[Customer, datetime, None] = field("created_at")
     updated_at: FixedOrderedField[Customer, datetime, None] = field("updated_at")
 
-
 class CustomerKey(TypedDict):
     """The primary key of Customer, for batches."""
-
     customer_id: str
-
-
-class CustomerChanges(TypedDict, total=False):
-    """The fields of Customer that `move` can set."""
-
-    customer_id: str
-    email: str
-    name: str
-
 
 class CustomerPatch(TypedDict, total=False):
     """The fields of Customer that `patch` can set."""
-
     email: str
     name: str
 
+class CustomerChanges(CustomerPatch, total=False):
+    """The fields of Customer that `move` can set."""
+    customer_id: str
 
-class CustomerRepository(EntityRepository[Customer, CustomerKey], Protocol):
+class _CustomerReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, customer_id: str, consistent: bool = False) -> Found_co:
+        """Read the Customer with this customer_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, customer_id: str) -> ItemRef[Customer]:
+        """Name the Customer with this customer_id, for `get_together`."""
+
+    def get_by_email(self, *, email: str) -> Found_co:
+        """Read the Customer that holds this unique value, or None. It sees every write.
+
+        Raises: InvalidItem, if it fails validation
+        """
+
+class _CustomerUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Customer], customer_id: str,
+        only_if: Condition[Customer] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """Change the Customer with this customer_id, and its index keys.
+
+        changes: made from CustomerFields, with `set`, `add` and the like
+        only_if: a condition on CustomerFields, which the stored item must meet
+        if_version: the version that it must have
+        Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
+            InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Customer], customer_id: str,
+        only_if: Condition[Customer] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Customer starts from its key and defaults.
+
+        Raises: ConditionFailed, VersionConflict, UniqueViolation, InvalidItem,
+            InvalidKey
+        """
+
+    def patch(
+        self, values: CustomerPatch | BaseModel, /, *, customer_id: str,
+        only_if: Condition[Customer] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Customer, /, *, only_if: Condition[Customer] | None = None,
+        if_version: int | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key and version of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, only_if: Condition[Customer] | None = None,
+        if_version: int | None = None,
+    ) -> Found_co:
+        """Delete the Customer with this customer_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on CustomerFields, which the stored item must meet
+        if_version: the version that it must have
+        Raises: ConditionFailed, VersionConflict
+        """
+
+    def move(
+        self, model: Customer, /, **changes: Unpack[CustomerChanges],
+    ) -> Written_co:
+        """Give a stored Customer a new primary key, atomically.
+
+        model: has the old key and version
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, VersionConflict, UniqueViolation,
+            InvalidItem
+        """
+
+class CustomerRepository(
+    _CustomerReads[Customer | None], _CustomerUpdates[Customer, Customer | None],
+    EntityRepository[Customer, CustomerKey], Protocol,
+):
     """Someone with an account. No two share an email address, whatever its case.
 
     table: pk = CUSTOMER#{customer_id}, sk = CUSTOMER#{customer_id}
     gsi1: gsi1_pk = EMAIL#{email:lower:sha256}, gsi1_sk = CUSTOMER
     """
 
-    def get(self, *, customer_id: str, consistent: bool = False) -> Customer | None:
-        """Read the Customer with this customer_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str) -> ItemRef[Customer]:
-        """Name the Customer with this customer_id, for `get_together`."""
-        ...
-
-    def get_by_email(self, *, email: str) -> Customer | None:
-        """Read the Customer that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Change the Customer with this customer_id, and its index keys with it.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
-            InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Change the Customer with this customer_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict, UniqueViolation, InvalidItem,
-            InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: CustomerPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Set some fields of the Customer with this customer_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
-            InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        model: Customer,
-        /,
-        *,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key and version
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer | None:
-        """Delete the Customer with this customer_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    def move(self, model: Customer, /, **changes: Unpack[CustomerChanges]) -> Customer:
-        """Give a stored Customer a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, VersionConflict, UniqueViolation,
-            InvalidItem
-        """
-        ...
-
-
-class AsyncCustomerRepository(AsyncEntityRepository[Customer, CustomerKey], Protocol):
+class AsyncCustomerRepository(
+    _CustomerReads[Awaited[Customer | None]],
+    _CustomerUpdates[Awaited[Customer], Awaited[Customer | None]],
+    AsyncEntityRepository[Customer, CustomerKey], Protocol,
+):
     """CustomerRepository, awaited."""
 
-    async def get(
-        self, *, customer_id: str, consistent: bool = False
-    ) -> Customer | None:
-        """Read the Customer with this customer_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str) -> ItemRef[Customer]:
-        """Name the Customer with this customer_id, for `get_together`."""
-        ...
-
-    async def get_by_email(self, *, email: str) -> Customer | None:
-        """Read the Customer that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Change the Customer with this customer_id, and its index keys with it.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
-            InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Change the Customer with this customer_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict, UniqueViolation, InvalidItem,
-            InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: CustomerPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer:
-        """Set some fields of the Customer with this customer_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
-            InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        model: Customer,
-        /,
-        *,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key and version
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> Customer | None:
-        """Delete the Customer with this customer_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    async def move(
-        self, model: Customer, /, **changes: Unpack[CustomerChanges]
-    ) -> Customer:
-        """Give a stored Customer a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, VersionConflict, UniqueViolation,
-            InvalidItem
-        """
-        ...
-
-
-class CustomerWrites(EntityWrites[Customer], Protocol):
-    """Writes of Customer in a transaction."""
-
+class CustomerWrites(_CustomerUpdates[None, None], EntityWrites[Customer], Protocol):
+    """Writes of Customer in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
+        self, *, customer_id: str, only_if: Condition[Customer] | None = None,
         if_version: int | None = None,
     ) -> None:
-        """Fail the transaction unless the Customer with this customer_id exists.
-
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this Customer exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Change the Customer with this customer_id, and its index keys with it.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Customer],
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Change the Customer with this customer_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CustomerFields, with `set`, `add` and the like
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: CustomerPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Set some fields of the Customer with this customer_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        model: Customer,
-        /,
-        *,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key and version
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        only_if: Condition[Customer] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Delete the Customer with this customer_id, if there is one.
-
-        only_if: a condition on CustomerFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Customer, /, **changes: Unpack[CustomerChanges]) -> None:
-        """Give a stored Customer a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
 
 
 class BasketFields:
     """The fields of Basket, for conditions and changes."""
-
     customer_id: FixedTextField[Basket, str] = field("customer_id")
     basket_id: FixedTextField[Basket, str] = field("basket_id")
     revision: OptionalNumberField[Basket, int] = field("revision")
 
-
 class BasketKey(TypedDict):
     """The primary key of Basket, for batches."""
-
     customer_id: str
     basket_id: str
-
-
-class BasketChanges(TypedDict, total=False):
-    """The fields of Basket that `move` can set."""
-
-    customer_id: str
-    basket_id: str
-    revision: int
-
 
 class BasketPatch(TypedDict, total=False):
     """The fields of Basket that `patch` can set."""
-
     revision: int
 
+class BasketChanges(BasketPatch, total=False):
+    """The fields of Basket that `move` can set."""
+    customer_id: str
+    basket_id: str
 
-class BasketRepository(EntityRepository[Basket, BasketKey], Protocol):
+class _BasketReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, basket_id: str, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Basket with this customer_id and basket_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, customer_id: str, basket_id: str) -> ItemRef[Basket]:
+        """Name the Basket with this customer_id and basket_id, for `get_together`."""
+
+    def get_by_basket_id(self, *, basket_id: str) -> Found_co:
+        """Read the Basket that holds this unique value, or None. It sees every write.
+
+        Raises: InvalidItem, if it fails validation
+        """
+
+class _BasketUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Basket], customer_id: str, basket_id: str,
+        only_if: Condition[Basket] | None = None,
+    ) -> Written_co:
+        """Change the Basket with this customer_id and basket_id, and its index keys.
+
+        changes: made from BasketFields, with `set`, `add` and the like
+        only_if: a condition on BasketFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Basket], customer_id: str, basket_id: str,
+        only_if: Condition[Basket] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Basket starts from its key and defaults.
+
+        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: BasketPatch | BaseModel, /, *, customer_id: str, basket_id: str,
+        only_if: Condition[Basket] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Basket, /, *, only_if: Condition[Basket] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, basket_id: str,
+        only_if: Condition[Basket] | None = None,
+    ) -> Found_co:
+        """Delete the Basket with this customer_id and basket_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on BasketFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Basket, /, **changes: Unpack[BasketChanges]) -> Written_co:
+        """Give a stored Basket a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
+        """
+
+class BasketRepository(
+    _BasketReads[Basket | None], _BasketUpdates[Basket, Basket | None],
+    EntityRepository[Basket, BasketKey], Protocol,
+):
     """What a customer means to buy. `revision` rises with each change to its items.
 
     table: pk = CUSTOMER#{customer_id}, sk = BASKET#{basket_id}
     """
 
-    def get(
-        self, *, customer_id: str, basket_id: str, consistent: bool = False
-    ) -> Basket | None:
-        """Read the Basket with this customer_id and basket_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, basket_id: str) -> ItemRef[Basket]:
-        """Name the Basket with this customer_id and basket_id, for `get_together`."""
-        ...
-
-    def get_by_basket_id(self, *, basket_id: str) -> Basket | None:
-        """Read the Basket that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Change the Basket with this customer_id and basket_id, and its index keys
-        with it.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Change the Basket with this customer_id and basket_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: BasketPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Set some fields of the Basket with this customer_id and basket_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Basket, /, *, only_if: Condition[Basket] | None = None
-    ) -> Basket | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket | None:
-        """Delete the Basket with this customer_id and basket_id, if there is one. Gives
-        what it deleted, unless that was invalid.
-
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Basket, /, **changes: Unpack[BasketChanges]) -> Basket:
-        """Give a stored Basket a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
-        """
-        ...
-
-
-class AsyncBasketRepository(AsyncEntityRepository[Basket, BasketKey], Protocol):
+class AsyncBasketRepository(
+    _BasketReads[Awaited[Basket | None]],
+    _BasketUpdates[Awaited[Basket], Awaited[Basket | None]],
+    AsyncEntityRepository[Basket, BasketKey], Protocol,
+):
     """BasketRepository, awaited."""
 
-    async def get(
-        self, *, customer_id: str, basket_id: str, consistent: bool = False
-    ) -> Basket | None:
-        """Read the Basket with this customer_id and basket_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, basket_id: str) -> ItemRef[Basket]:
-        """Name the Basket with this customer_id and basket_id, for `get_together`."""
-        ...
-
-    async def get_by_basket_id(self, *, basket_id: str) -> Basket | None:
-        """Read the Basket that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Change the Basket with this customer_id and basket_id, and its index keys
-        with it.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Change the Basket with this customer_id and basket_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: BasketPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket:
-        """Set some fields of the Basket with this customer_id and basket_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Basket, /, *, only_if: Condition[Basket] | None = None
-    ) -> Basket | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> Basket | None:
-        """Delete the Basket with this customer_id and basket_id, if there is one. Gives
-        what it deleted, unless that was invalid.
-
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Basket, /, **changes: Unpack[BasketChanges]) -> Basket:
-        """Give a stored Basket a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
-        """
-        ...
-
-
-class BasketWrites(EntityWrites[Basket], Protocol):
-    """Writes of Basket in a transaction."""
-
+class BasketWrites(_BasketUpdates[None, None], EntityWrites[Basket], Protocol):
+    """Writes of Basket in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
+        self, *, customer_id: str, basket_id: str,
         only_if: Condition[Basket] | None = None,
     ) -> None:
-        """Fail the transaction unless the Basket with this customer_id and basket_id
-        exists.
-
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> None:
-        """Change the Basket with this customer_id and basket_id, and its index keys
-        with it.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Basket],
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> None:
-        """Change the Basket with this customer_id and basket_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from BasketFields, with `set`, `add` and the like
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: BasketPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> None:
-        """Set some fields of the Basket with this customer_id and basket_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Basket, /, *, only_if: Condition[Basket] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        only_if: Condition[Basket] | None = None,
-    ) -> None:
-        """Delete the Basket with this customer_id and basket_id, if there is one.
-
-        only_if: a condition on BasketFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Basket, /, **changes: Unpack[BasketChanges]) -> None:
-        """Give a stored Basket a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Basket exists, and meets the conditions."""
 
 
 class BasketItemFields:
     """The fields of BasketItem, for conditions and changes."""
-
     customer_id: FixedTextField[BasketItem, str] = field("customer_id")
     basket_id: FixedTextField[BasketItem, str] = field("basket_id")
     product_id: FixedTextField[BasketItem, str] = field("product_id")
     quantity: NumberField[BasketItem, int] = field("quantity")
     price: NumberField[BasketItem, Decimal | int] = field("price")
 
-
 class BasketItemKey(TypedDict):
     """The primary key of BasketItem, for batches."""
-
     customer_id: str
     basket_id: str
     product_id: str
-
-
-class BasketItemChanges(TypedDict, total=False):
-    """The fields of BasketItem that `move` can set."""
-
-    customer_id: str
-    basket_id: str
-    product_id: str
-    quantity: int
-    price: Decimal
-
 
 class BasketItemPatch(TypedDict, total=False):
     """The fields of BasketItem that `patch` can set."""
-
     quantity: int
     price: Decimal
 
+class BasketItemChanges(BasketItemPatch, total=False):
+    """The fields of BasketItem that `move` can set."""
+    customer_id: str
+    basket_id: str
+    product_id: str
 
-class BasketItemRepository(EntityRepository[BasketItem, BasketItemKey], Protocol):
+class _BasketItemReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, basket_id: str, product_id: str,
+        consistent: bool = False,
+    ) -> Found_co:
+        """Read the BasketItem with this customer_id, basket_id and product_id, or None
+        if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(
+        self, *, customer_id: str, basket_id: str, product_id: str,
+    ) -> ItemRef[BasketItem]:
+        """Name the BasketItem with this customer_id, basket_id and product_id, for
+        `get_together`.
+        """
+
+class _BasketItemUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[BasketItem], customer_id: str, basket_id: str,
+        product_id: str, only_if: Condition[BasketItem] | None = None,
+    ) -> Written_co:
+        """Change the BasketItem with this customer_id, basket_id and product_id, and
+        its index keys.
+
+        changes: made from BasketItemFields, with `set`, `add` and the like
+        only_if: a condition on BasketItemFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[BasketItem], customer_id: str, basket_id: str,
+        product_id: str, only_if: Condition[BasketItem] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent BasketItem starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: BasketItemPatch | BaseModel, /, *, customer_id: str,
+        basket_id: str, product_id: str, only_if: Condition[BasketItem] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: BasketItem, /, *, only_if: Condition[BasketItem] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, basket_id: str, product_id: str,
+        only_if: Condition[BasketItem] | None = None,
+    ) -> Found_co:
+        """Delete the BasketItem with this customer_id, basket_id and product_id, if
+        there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on BasketItemFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(
+        self, model: BasketItem, /, **changes: Unpack[BasketItemChanges],
+    ) -> Written_co:
+        """Give a stored BasketItem a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class BasketItemRepository(
+    _BasketItemReads[BasketItem | None],
+    _BasketItemUpdates[BasketItem, BasketItem | None],
+    EntityRepository[BasketItem, BasketItemKey], Protocol,
+):
     """A product in a basket, at its price when it was added.
 
     table: pk = CUSTOMER#{customer_id}, sk = ITEM#{basket_id}#{product_id}
     gsi1: gsi1_pk = BASKET#{basket_id}, gsi1_sk = PRODUCT#{product_id}
     """
 
-    def get(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        consistent: bool = False,
-    ) -> BasketItem | None:
-        """Read the BasketItem with this customer_id, basket_id and product_id, or None
-        if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, basket_id: str, product_id: str
-    ) -> ItemRef[BasketItem]:
-        """Name the BasketItem with this customer_id, basket_id and product_id, for
-        `get_together`.
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Change the BasketItem with this customer_id, basket_id and product_id, and
-        its index keys with it.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Change the BasketItem with this customer_id, basket_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: BasketItemPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Set some fields of the BasketItem with this customer_id, basket_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: BasketItem, /, *, only_if: Condition[BasketItem] | None = None
-    ) -> BasketItem | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem | None:
-        """Delete the BasketItem with this customer_id, basket_id and product_id, if
-        there is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(
-        self, model: BasketItem, /, **changes: Unpack[BasketItemChanges]
-    ) -> BasketItem:
-        """Give a stored BasketItem a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
 class AsyncBasketItemRepository(
-    AsyncEntityRepository[BasketItem, BasketItemKey], Protocol
+    _BasketItemReads[Awaited[BasketItem | None]],
+    _BasketItemUpdates[Awaited[BasketItem], Awaited[BasketItem | None]],
+    AsyncEntityRepository[BasketItem, BasketItemKey], Protocol,
 ):
     """BasketItemRepository, awaited."""
 
-    async def get(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        consistent: bool = False,
-    ) -> BasketItem | None:
-        """Read the BasketItem with this customer_id, basket_id and product_id, or None
-        if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, basket_id: str, product_id: str
-    ) -> ItemRef[BasketItem]:
-        """Name the BasketItem with this customer_id, basket_id and product_id, for
-        `get_together`.
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Change the BasketItem with this customer_id, basket_id and product_id, and
-        its index keys with it.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Change the BasketItem with this customer_id, basket_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: BasketItemPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem:
-        """Set some fields of the BasketItem with this customer_id, basket_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: BasketItem, /, *, only_if: Condition[BasketItem] | None = None
-    ) -> BasketItem | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> BasketItem | None:
-        """Delete the BasketItem with this customer_id, basket_id and product_id, if
-        there is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: BasketItem, /, **changes: Unpack[BasketItemChanges]
-    ) -> BasketItem:
-        """Give a stored BasketItem a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class BasketItemWrites(EntityWrites[BasketItem], Protocol):
-    """Writes of BasketItem in a transaction."""
-
+class BasketItemWrites(
+    _BasketItemUpdates[None, None], EntityWrites[BasketItem], Protocol,
+):
+    """Writes of BasketItem in a transaction. It raises their errors in
+    TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
+        self, *, customer_id: str, basket_id: str, product_id: str,
         only_if: Condition[BasketItem] | None = None,
     ) -> None:
-        """Fail the transaction unless the BasketItem with this customer_id, basket_id
-        and product_id exists.
-
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this BasketItem exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> None:
-        """Change the BasketItem with this customer_id, basket_id and product_id, and
-        its index keys with it.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[BasketItem],
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> None:
-        """Change the BasketItem with this customer_id, basket_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from BasketItemFields, with `set`, `add` and the like
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: BasketItemPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> None:
-        """Set some fields of the BasketItem with this customer_id, basket_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: BasketItem, /, *, only_if: Condition[BasketItem] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        basket_id: str,
-        product_id: str,
-        only_if: Condition[BasketItem] | None = None,
-    ) -> None:
-        """Delete the BasketItem with this customer_id, basket_id and product_id, if
-        there is one.
-
-        only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: BasketItem, /, **changes: Unpack[BasketItemChanges]) -> None:
-        """Give a stored BasketItem a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
 
 
 class OrderFields:
     """The fields of Order, for conditions and changes."""
-
     customer_id: FixedTextField[Order, str] = field("customer_id")
     order_id: FixedTextField[Order, str] = field("order_id")
     number: OptionalNumberField[Order, int, None] = field("number")
     placed_at: OrderedField[Order, datetime] = field("placed_at")
     status: OptionalField[
-        Order, Literal["cancelled", "open", "paid", "shipped"]
+        Order, Literal["cancelled", "open", "paid", "shipped"],
     ] = field("status")
     total: NumberField[Order, Decimal | int] = field("total")
     paid: OptionalNumberField[Order, Decimal | int] = field("paid")
 
-
 class OrderKey(TypedDict):
     """The primary key of Order, for batches."""
-
     customer_id: str
     order_id: str
-
-
-class OrderChanges(TypedDict, total=False):
-    """The fields of Order that `move` can set."""
-
-    customer_id: str
-    order_id: str
-    number: int | None
-    placed_at: datetime
-    status: Literal["cancelled", "open", "paid", "shipped"]
-    total: Decimal
-    paid: Decimal
-
 
 class OrderPatch(TypedDict, total=False):
     """The fields of Order that `patch` can set."""
-
     number: int | None
     placed_at: datetime
     status: Literal["cancelled", "open", "paid", "shipped"]
     total: Decimal
     paid: Decimal
 
+class OrderChanges(OrderPatch, total=False):
+    """The fields of Order that `move` can set."""
+    customer_id: str
+    order_id: str
 
-class OrderRepository(EntityRepository[Order, OrderKey], Protocol):
+class _OrderReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, order_id: str, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Order with this customer_id and order_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, customer_id: str, order_id: str) -> ItemRef[Order]:
+        """Name the Order with this customer_id and order_id, for `get_together`."""
+
+    def get_by_order_id(self, *, order_id: str) -> Found_co:
+        """Read the Order that holds this unique value, or None. It sees every write.
+
+        Raises: InvalidItem, if it fails validation
+        """
+
+class _OrderUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Order], customer_id: str, order_id: str,
+        only_if: Condition[Order] | None = None,
+    ) -> Written_co:
+        """Change the Order with this customer_id and order_id, and its index keys.
+
+        changes: made from OrderFields, with `set`, `add` and the like
+        only_if: a condition on OrderFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Order], customer_id: str, order_id: str,
+        only_if: Condition[Order] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Order starts from its key and defaults.
+
+        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: OrderPatch | BaseModel, /, *, customer_id: str, order_id: str,
+        only_if: Condition[Order] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Order, /, *, only_if: Condition[Order] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, order_id: str,
+        only_if: Condition[Order] | None = None,
+    ) -> Found_co:
+        """Delete the Order with this customer_id and order_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on OrderFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Order, /, **changes: Unpack[OrderChanges]) -> Written_co:
+        """Give a stored Order a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
+        """
+
+class OrderRepository(
+    _OrderReads[Order | None], _OrderUpdates[Order, Order | None],
+    EntityRepository[Order, OrderKey], Protocol,
+):
     """A basket that was checked out. `paid` is the sum of its payments.
 
     table: pk = CUSTOMER#{customer_id}, sk = ORDER#{order_id}
@@ -1743,1036 +995,352 @@ class OrderRepository(EntityRepository[Order, OrderKey], Protocol):
     gsi2: gsi2_pk = CUSTOMER#{customer_id}, gsi2_sk = PLACED#{placed_at}
     """
 
-    def get(
-        self, *, customer_id: str, order_id: str, consistent: bool = False
-    ) -> Order | None:
-        """Read the Order with this customer_id and order_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, order_id: str) -> ItemRef[Order]:
-        """Name the Order with this customer_id and order_id, for `get_together`."""
-        ...
-
-    def get_by_order_id(self, *, order_id: str) -> Order | None:
-        """Read the Order that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Change the Order with this customer_id and order_id, and its index keys with
-        it.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Change the Order with this customer_id and order_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: OrderPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Set some fields of the Order with this customer_id and order_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Order, /, *, only_if: Condition[Order] | None = None
-    ) -> Order | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order | None:
-        """Delete the Order with this customer_id and order_id, if there is one. Gives
-        what it deleted, unless that was invalid.
-
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Order, /, **changes: Unpack[OrderChanges]) -> Order:
-        """Give a stored Order a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
-        """
-        ...
-
-
-class AsyncOrderRepository(AsyncEntityRepository[Order, OrderKey], Protocol):
+class AsyncOrderRepository(
+    _OrderReads[Awaited[Order | None]],
+    _OrderUpdates[Awaited[Order], Awaited[Order | None]],
+    AsyncEntityRepository[Order, OrderKey], Protocol,
+):
     """OrderRepository, awaited."""
 
-    async def get(
-        self, *, customer_id: str, order_id: str, consistent: bool = False
-    ) -> Order | None:
-        """Read the Order with this customer_id and order_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, order_id: str) -> ItemRef[Order]:
-        """Name the Order with this customer_id and order_id, for `get_together`."""
-        ...
-
-    async def get_by_order_id(self, *, order_id: str) -> Order | None:
-        """Read the Order that holds this unique value, or None. It sees every write.
-
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Change the Order with this customer_id and order_id, and its index keys with
-        it.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Change the Order with this customer_id and order_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: OrderPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order:
-        """Set some fields of the Order with this customer_id and order_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Order, /, *, only_if: Condition[Order] | None = None
-    ) -> Order | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> Order | None:
-        """Delete the Order with this customer_id and order_id, if there is one. Gives
-        what it deleted, unless that was invalid.
-
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Order, /, **changes: Unpack[OrderChanges]) -> Order:
-        """Give a stored Order a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
-        """
-        ...
-
-
-class OrderWrites(EntityWrites[Order], Protocol):
-    """Writes of Order in a transaction."""
-
+class OrderWrites(_OrderUpdates[None, None], EntityWrites[Order], Protocol):
+    """Writes of Order in a transaction. It raises their errors in TransactionFailed."""
     def require(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
+        self, *, customer_id: str, order_id: str,
         only_if: Condition[Order] | None = None,
     ) -> None:
-        """Fail the transaction unless the Order with this customer_id and order_id
-        exists.
-
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> None:
-        """Change the Order with this customer_id and order_id, and its index keys with
-        it.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Order],
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> None:
-        """Change the Order with this customer_id and order_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from OrderFields, with `set`, `add` and the like
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: OrderPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> None:
-        """Set some fields of the Order with this customer_id and order_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Order, /, *, only_if: Condition[Order] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        only_if: Condition[Order] | None = None,
-    ) -> None:
-        """Delete the Order with this customer_id and order_id, if there is one.
-
-        only_if: a condition on OrderFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Order, /, **changes: Unpack[OrderChanges]) -> None:
-        """Give a stored Order a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Order exists, and meets the conditions."""
 
 
 class CheckoutFields:
     """The fields of Checkout, for conditions and changes."""
-
     customer_id: FixedTextField[Checkout, str] = field("customer_id")
     request_id: FixedTextField[Checkout, str] = field("request_id")
     basket_id: TextField[Checkout, str] = field("basket_id")
     order_id: TextField[Checkout, str] = field("order_id")
 
-
 class CheckoutKey(TypedDict):
     """The primary key of Checkout, for batches."""
-
     customer_id: str
     request_id: str
-
-
-class CheckoutChanges(TypedDict, total=False):
-    """The fields of Checkout that `move` can set."""
-
-    customer_id: str
-    request_id: str
-    basket_id: str
-    order_id: str
-
 
 class CheckoutPatch(TypedDict, total=False):
     """The fields of Checkout that `patch` can set."""
-
     basket_id: str
     order_id: str
 
+class CheckoutChanges(CheckoutPatch, total=False):
+    """The fields of Checkout that `move` can set."""
+    customer_id: str
+    request_id: str
 
-class CheckoutRepository(EntityRepository[Checkout, CheckoutKey], Protocol):
+class _CheckoutReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, request_id: str, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Checkout with this customer_id and request_id, or None if it is
+        absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, customer_id: str, request_id: str) -> ItemRef[Checkout]:
+        """Name the Checkout with this customer_id and request_id, for `get_together`.
+        """
+
+class _CheckoutUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Checkout], customer_id: str, request_id: str,
+        only_if: Condition[Checkout] | None = None,
+    ) -> Written_co:
+        """Change the Checkout with this customer_id and request_id, and its index keys.
+
+        changes: made from CheckoutFields, with `set`, `add` and the like
+        only_if: a condition on CheckoutFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Checkout], customer_id: str, request_id: str,
+        only_if: Condition[Checkout] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Checkout starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: CheckoutPatch | BaseModel, /, *, customer_id: str,
+        request_id: str, only_if: Condition[Checkout] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Checkout, /, *, only_if: Condition[Checkout] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, request_id: str,
+        only_if: Condition[Checkout] | None = None,
+    ) -> Found_co:
+        """Delete the Checkout with this customer_id and request_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on CheckoutFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(
+        self, model: Checkout, /, **changes: Unpack[CheckoutChanges],
+    ) -> Written_co:
+        """Give a stored Checkout a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class CheckoutRepository(
+    _CheckoutReads[Checkout | None], _CheckoutUpdates[Checkout, Checkout | None],
+    EntityRepository[Checkout, CheckoutKey], Protocol,
+):
     """A request that made an order, so that a repeat of it makes no other.
 
     table: pk = CUSTOMER#{customer_id}, sk = CHECKOUT#{request_id}
     """
 
-    def get(
-        self, *, customer_id: str, request_id: str, consistent: bool = False
-    ) -> Checkout | None:
-        """Read the Checkout with this customer_id and request_id, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, request_id: str) -> ItemRef[Checkout]:
-        """Name the Checkout with this customer_id and request_id, for `get_together`.
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Change the Checkout with this customer_id and request_id, and its index keys
-        with it.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Change the Checkout with this customer_id and request_id. An absent one
-        starts from its key and the defaults.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: CheckoutPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Set some fields of the Checkout with this customer_id and request_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Checkout, /, *, only_if: Condition[Checkout] | None = None
-    ) -> Checkout | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout | None:
-        """Delete the Checkout with this customer_id and request_id, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Checkout, /, **changes: Unpack[CheckoutChanges]) -> Checkout:
-        """Give a stored Checkout a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncCheckoutRepository(AsyncEntityRepository[Checkout, CheckoutKey], Protocol):
+class AsyncCheckoutRepository(
+    _CheckoutReads[Awaited[Checkout | None]],
+    _CheckoutUpdates[Awaited[Checkout], Awaited[Checkout | None]],
+    AsyncEntityRepository[Checkout, CheckoutKey], Protocol,
+):
     """CheckoutRepository, awaited."""
 
-    async def get(
-        self, *, customer_id: str, request_id: str, consistent: bool = False
-    ) -> Checkout | None:
-        """Read the Checkout with this customer_id and request_id, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, customer_id: str, request_id: str) -> ItemRef[Checkout]:
-        """Name the Checkout with this customer_id and request_id, for `get_together`.
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Change the Checkout with this customer_id and request_id, and its index keys
-        with it.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Change the Checkout with this customer_id and request_id. An absent one
-        starts from its key and the defaults.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: CheckoutPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout:
-        """Set some fields of the Checkout with this customer_id and request_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Checkout, /, *, only_if: Condition[Checkout] | None = None
-    ) -> Checkout | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> Checkout | None:
-        """Delete the Checkout with this customer_id and request_id, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Checkout, /, **changes: Unpack[CheckoutChanges]
-    ) -> Checkout:
-        """Give a stored Checkout a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class CheckoutWrites(EntityWrites[Checkout], Protocol):
-    """Writes of Checkout in a transaction."""
-
+class CheckoutWrites(_CheckoutUpdates[None, None], EntityWrites[Checkout], Protocol):
+    """Writes of Checkout in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        request_id: str,
+        self, *, customer_id: str, request_id: str,
         only_if: Condition[Checkout] | None = None,
     ) -> None:
-        """Fail the transaction unless the Checkout with this customer_id and request_id
-        exists.
-
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this Checkout exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> None:
-        """Change the Checkout with this customer_id and request_id, and its index keys
-        with it.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Checkout],
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> None:
-        """Change the Checkout with this customer_id and request_id. An absent one
-        starts from its key and the defaults.
-
-        changes: made from CheckoutFields, with `set`, `add` and the like
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: CheckoutPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> None:
-        """Set some fields of the Checkout with this customer_id and request_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Checkout, /, *, only_if: Condition[Checkout] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        request_id: str,
-        only_if: Condition[Checkout] | None = None,
-    ) -> None:
-        """Delete the Checkout with this customer_id and request_id, if there is one.
-
-        only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Checkout, /, **changes: Unpack[CheckoutChanges]) -> None:
-        """Give a stored Checkout a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
 
 
 class CounterFields:
     """The fields of Counter, for conditions and changes."""
-
     name: FixedTextField[Counter, str] = field("name")
     value: OptionalNumberField[Counter, int] = field("value")
 
-
 class CounterKey(TypedDict):
     """The primary key of Counter, for batches."""
-
     name: str
-
-
-class CounterChanges(TypedDict, total=False):
-    """The fields of Counter that `move` can set."""
-
-    name: str
-    value: int
-
 
 class CounterPatch(TypedDict, total=False):
     """The fields of Counter that `patch` can set."""
-
     value: int
 
+class CounterChanges(CounterPatch, total=False):
+    """The fields of Counter that `move` can set."""
+    name: str
 
-class CounterRepository(EntityRepository[Counter, CounterKey], Protocol):
+class _CounterReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, name: str, consistent: bool = False) -> Found_co:
+        """Read the Counter with this name, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, name: str) -> ItemRef[Counter]:
+        """Name the Counter with this name, for `get_together`."""
+
+class _CounterUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Counter], name: str,
+        only_if: Condition[Counter] | None = None,
+    ) -> Written_co:
+        """Change the Counter with this name, and its index keys.
+
+        changes: made from CounterFields, with `set`, `add` and the like
+        only_if: a condition on CounterFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Counter], name: str,
+        only_if: Condition[Counter] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Counter starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: CounterPatch | BaseModel, /, *, name: str,
+        only_if: Condition[Counter] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Counter, /, *, only_if: Condition[Counter] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, name: str, only_if: Condition[Counter] | None = None,
+    ) -> Found_co:
+        """Delete the Counter with this name, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on CounterFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Counter, /, **changes: Unpack[CounterChanges]) -> Written_co:
+        """Give a stored Counter a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class CounterRepository(
+    _CounterReads[Counter | None], _CounterUpdates[Counter, Counter | None],
+    EntityRepository[Counter, CounterKey], Protocol,
+):
     """The last number that was given out.
 
     table: pk = COUNTER#{name}, sk = COUNTER
     """
 
-    def get(self, *, name: str, consistent: bool = False) -> Counter | None:
-        """Read the Counter with this name, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, name: str) -> ItemRef[Counter]:
-        """Name the Counter with this name, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Change the Counter with this name, and its index keys with it.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Change the Counter with this name. An absent one starts from its key and the
-        defaults.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: CounterPatch | BaseModel,
-        /,
-        *,
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Set some fields of the Counter with this name, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Counter, /, *, only_if: Condition[Counter] | None = None
-    ) -> Counter | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, name: str, only_if: Condition[Counter] | None = None
-    ) -> Counter | None:
-        """Delete the Counter with this name, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Counter, /, **changes: Unpack[CounterChanges]) -> Counter:
-        """Give a stored Counter a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncCounterRepository(AsyncEntityRepository[Counter, CounterKey], Protocol):
+class AsyncCounterRepository(
+    _CounterReads[Awaited[Counter | None]],
+    _CounterUpdates[Awaited[Counter], Awaited[Counter | None]],
+    AsyncEntityRepository[Counter, CounterKey], Protocol,
+):
     """CounterRepository, awaited."""
 
-    async def get(self, *, name: str, consistent: bool = False) -> Counter | None:
-        """Read the Counter with this name, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, name: str) -> ItemRef[Counter]:
-        """Name the Counter with this name, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Change the Counter with this name, and its index keys with it.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Change the Counter with this name. An absent one starts from its key and the
-        defaults.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: CounterPatch | BaseModel,
-        /,
-        *,
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> Counter:
-        """Set some fields of the Counter with this name, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Counter, /, *, only_if: Condition[Counter] | None = None
-    ) -> Counter | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, name: str, only_if: Condition[Counter] | None = None
-    ) -> Counter | None:
-        """Delete the Counter with this name, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Counter, /, **changes: Unpack[CounterChanges]
-    ) -> Counter:
-        """Give a stored Counter a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class CounterWrites(EntityWrites[Counter], Protocol):
-    """Writes of Counter in a transaction."""
-
+class CounterWrites(_CounterUpdates[None, None], EntityWrites[Counter], Protocol):
+    """Writes of Counter in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(self, *, name: str, only_if: Condition[Counter] | None = None) -> None:
-        """Fail the transaction unless the Counter with this name exists.
-
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> None:
-        """Change the Counter with this name, and its index keys with it.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Counter],
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> None:
-        """Change the Counter with this name. An absent one starts from its key and the
-        defaults.
-
-        changes: made from CounterFields, with `set`, `add` and the like
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: CounterPatch | BaseModel,
-        /,
-        *,
-        name: str,
-        only_if: Condition[Counter] | None = None,
-    ) -> None:
-        """Set some fields of the Counter with this name, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Counter, /, *, only_if: Condition[Counter] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, name: str, only_if: Condition[Counter] | None = None) -> None:
-        """Delete the Counter with this name, if there is one.
-
-        only_if: a condition on CounterFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Counter, /, **changes: Unpack[CounterChanges]) -> None:
-        """Give a stored Counter a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Counter exists, and meets the conditions."""
 
 
 class OrderLineFields:
     """The fields of OrderLine, for conditions and changes."""
-
     customer_id: FixedTextField[OrderLine, str] = field("customer_id")
     order_id: FixedTextField[OrderLine, str] = field("order_id")
     product_id: FixedTextField[OrderLine, str] = field("product_id")
     quantity: NumberField[OrderLine, int] = field("quantity")
     price: NumberField[OrderLine, Decimal | int] = field("price")
 
-
 class OrderLineKey(TypedDict):
     """The primary key of OrderLine, for batches."""
-
     customer_id: str
     order_id: str
     product_id: str
-
-
-class OrderLineChanges(TypedDict, total=False):
-    """The fields of OrderLine that `move` can set."""
-
-    customer_id: str
-    order_id: str
-    product_id: str
-    quantity: int
-    price: Decimal
-
 
 class OrderLinePatch(TypedDict, total=False):
     """The fields of OrderLine that `patch` can set."""
-
     quantity: int
     price: Decimal
 
+class OrderLineChanges(OrderLinePatch, total=False):
+    """The fields of OrderLine that `move` can set."""
+    customer_id: str
+    order_id: str
+    product_id: str
 
-class OrderLineRepository(EntityRepository[OrderLine, OrderLineKey], Protocol):
+class _OrderLineReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, order_id: str, product_id: str,
+        consistent: bool = False,
+    ) -> Found_co:
+        """Read the OrderLine with this customer_id, order_id and product_id, or None if
+        it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(
+        self, *, customer_id: str, order_id: str, product_id: str,
+    ) -> ItemRef[OrderLine]:
+        """Name the OrderLine with this customer_id, order_id and product_id, for
+        `get_together`.
+        """
+
+class _OrderLineUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[OrderLine], customer_id: str, order_id: str,
+        product_id: str, only_if: Condition[OrderLine] | None = None,
+    ) -> Written_co:
+        """Change the OrderLine with this customer_id, order_id and product_id, and its
+        index keys.
+
+        changes: made from OrderLineFields, with `set`, `add` and the like
+        only_if: a condition on OrderLineFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[OrderLine], customer_id: str, order_id: str,
+        product_id: str, only_if: Condition[OrderLine] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent OrderLine starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: OrderLinePatch | BaseModel, /, *, customer_id: str, order_id: str,
+        product_id: str, only_if: Condition[OrderLine] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: OrderLine, /, *, only_if: Condition[OrderLine] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, order_id: str, product_id: str,
+        only_if: Condition[OrderLine] | None = None,
+    ) -> Found_co:
+        """Delete the OrderLine with this customer_id, order_id and product_id, if there
+        is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on OrderLineFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(
+        self, model: OrderLine, /, **changes: Unpack[OrderLineChanges],
+    ) -> Written_co:
+        """Give a stored OrderLine a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class OrderLineRepository(
+    _OrderLineReads[OrderLine | None], _OrderLineUpdates[OrderLine, OrderLine | None],
+    EntityRepository[OrderLine, OrderLineKey], Protocol,
+):
     """A product in an order.
 
     table: pk = CUSTOMER#{customer_id}, sk = LINE#{order_id}#{product_id}
@@ -2780,779 +1348,239 @@ class OrderLineRepository(EntityRepository[OrderLine, OrderLineKey], Protocol):
     gsi2: gsi2_pk = CUSTOMER#{customer_id}, gsi2_sk = PRODUCT#{product_id}#{order_id}
     """
 
-    def get(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        consistent: bool = False,
-    ) -> OrderLine | None:
-        """Read the OrderLine with this customer_id, order_id and product_id, or None if
-        it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, order_id: str, product_id: str
-    ) -> ItemRef[OrderLine]:
-        """Name the OrderLine with this customer_id, order_id and product_id, for
-        `get_together`.
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Change the OrderLine with this customer_id, order_id and product_id, and its
-        index keys with it.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Change the OrderLine with this customer_id, order_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: OrderLinePatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Set some fields of the OrderLine with this customer_id, order_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: OrderLine, /, *, only_if: Condition[OrderLine] | None = None
-    ) -> OrderLine | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine | None:
-        """Delete the OrderLine with this customer_id, order_id and product_id, if there
-        is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(
-        self, model: OrderLine, /, **changes: Unpack[OrderLineChanges]
-    ) -> OrderLine:
-        """Give a stored OrderLine a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
 class AsyncOrderLineRepository(
-    AsyncEntityRepository[OrderLine, OrderLineKey], Protocol
+    _OrderLineReads[Awaited[OrderLine | None]],
+    _OrderLineUpdates[Awaited[OrderLine], Awaited[OrderLine | None]],
+    AsyncEntityRepository[OrderLine, OrderLineKey], Protocol,
 ):
     """OrderLineRepository, awaited."""
 
-    async def get(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        consistent: bool = False,
-    ) -> OrderLine | None:
-        """Read the OrderLine with this customer_id, order_id and product_id, or None if
-        it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, order_id: str, product_id: str
-    ) -> ItemRef[OrderLine]:
-        """Name the OrderLine with this customer_id, order_id and product_id, for
-        `get_together`.
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Change the OrderLine with this customer_id, order_id and product_id, and its
-        index keys with it.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Change the OrderLine with this customer_id, order_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: OrderLinePatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine:
-        """Set some fields of the OrderLine with this customer_id, order_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: OrderLine, /, *, only_if: Condition[OrderLine] | None = None
-    ) -> OrderLine | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> OrderLine | None:
-        """Delete the OrderLine with this customer_id, order_id and product_id, if there
-        is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: OrderLine, /, **changes: Unpack[OrderLineChanges]
-    ) -> OrderLine:
-        """Give a stored OrderLine a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class OrderLineWrites(EntityWrites[OrderLine], Protocol):
-    """Writes of OrderLine in a transaction."""
-
+class OrderLineWrites(_OrderLineUpdates[None, None], EntityWrites[OrderLine], Protocol):
+    """Writes of OrderLine in a transaction. It raises their errors in
+    TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
+        self, *, customer_id: str, order_id: str, product_id: str,
         only_if: Condition[OrderLine] | None = None,
     ) -> None:
-        """Fail the transaction unless the OrderLine with this customer_id, order_id and
-        product_id exists.
-
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this OrderLine exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> None:
-        """Change the OrderLine with this customer_id, order_id and product_id, and its
-        index keys with it.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[OrderLine],
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> None:
-        """Change the OrderLine with this customer_id, order_id and product_id. An
-        absent one starts from its key and the defaults.
-
-        changes: made from OrderLineFields, with `set`, `add` and the like
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: OrderLinePatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> None:
-        """Set some fields of the OrderLine with this customer_id, order_id and
-        product_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: OrderLine, /, *, only_if: Condition[OrderLine] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        product_id: str,
-        only_if: Condition[OrderLine] | None = None,
-    ) -> None:
-        """Delete the OrderLine with this customer_id, order_id and product_id, if there
-        is one.
-
-        only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: OrderLine, /, **changes: Unpack[OrderLineChanges]) -> None:
-        """Give a stored OrderLine a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
 
 
 class PaymentFields:
     """The fields of Payment, for conditions and changes."""
-
     customer_id: FixedTextField[Payment, str] = field("customer_id")
     order_id: FixedTextField[Payment, str] = field("order_id")
     payment_id: FixedTextField[Payment, str] = field("payment_id")
     amount: NumberField[Payment, Decimal | int] = field("amount")
 
-
 class PaymentKey(TypedDict):
     """The primary key of Payment, for batches."""
-
     customer_id: str
     order_id: str
     payment_id: str
-
-
-class PaymentChanges(TypedDict, total=False):
-    """The fields of Payment that `move` can set."""
-
-    customer_id: str
-    order_id: str
-    payment_id: str
-    amount: Decimal
-
 
 class PaymentPatch(TypedDict, total=False):
     """The fields of Payment that `patch` can set."""
-
     amount: Decimal
 
+class PaymentChanges(PaymentPatch, total=False):
+    """The fields of Payment that `move` can set."""
+    customer_id: str
+    order_id: str
+    payment_id: str
 
-class PaymentRepository(EntityRepository[Payment, PaymentKey], Protocol):
+class _PaymentReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, customer_id: str, order_id: str, payment_id: str,
+        consistent: bool = False,
+    ) -> Found_co:
+        """Read the Payment with this customer_id, order_id and payment_id, or None if
+        it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(
+        self, *, customer_id: str, order_id: str, payment_id: str,
+    ) -> ItemRef[Payment]:
+        """Name the Payment with this customer_id, order_id and payment_id, for
+        `get_together`.
+        """
+
+class _PaymentUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Payment], customer_id: str, order_id: str,
+        payment_id: str, only_if: Condition[Payment] | None = None,
+    ) -> Written_co:
+        """Change the Payment with this customer_id, order_id and payment_id, and its
+        index keys.
+
+        changes: made from PaymentFields, with `set`, `add` and the like
+        only_if: a condition on PaymentFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Payment], customer_id: str, order_id: str,
+        payment_id: str, only_if: Condition[Payment] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Payment starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: PaymentPatch | BaseModel, /, *, customer_id: str, order_id: str,
+        payment_id: str, only_if: Condition[Payment] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Payment, /, *, only_if: Condition[Payment] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, customer_id: str, order_id: str, payment_id: str,
+        only_if: Condition[Payment] | None = None,
+    ) -> Found_co:
+        """Delete the Payment with this customer_id, order_id and payment_id, if there
+        is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on PaymentFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Payment, /, **changes: Unpack[PaymentChanges]) -> Written_co:
+        """Give a stored Payment a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class PaymentRepository(
+    _PaymentReads[Payment | None], _PaymentUpdates[Payment, Payment | None],
+    EntityRepository[Payment, PaymentKey], Protocol,
+):
     """Money towards an order, which one or more payments settle.
 
     table: pk = CUSTOMER#{customer_id}, sk = PAYMENT#{order_id}#{payment_id}
     gsi1: gsi1_pk = ORDER#{order_id}, gsi1_sk = PAYMENT#{payment_id}
     """
 
-    def get(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        consistent: bool = False,
-    ) -> Payment | None:
-        """Read the Payment with this customer_id, order_id and payment_id, or None if
-        it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, order_id: str, payment_id: str
-    ) -> ItemRef[Payment]:
-        """Name the Payment with this customer_id, order_id and payment_id, for
-        `get_together`.
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Change the Payment with this customer_id, order_id and payment_id, and its
-        index keys with it.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Change the Payment with this customer_id, order_id and payment_id. An absent
-        one starts from its key and the defaults.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: PaymentPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Set some fields of the Payment with this customer_id, order_id and
-        payment_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Payment, /, *, only_if: Condition[Payment] | None = None
-    ) -> Payment | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment | None:
-        """Delete the Payment with this customer_id, order_id and payment_id, if there
-        is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Payment, /, **changes: Unpack[PaymentChanges]) -> Payment:
-        """Give a stored Payment a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncPaymentRepository(AsyncEntityRepository[Payment, PaymentKey], Protocol):
+class AsyncPaymentRepository(
+    _PaymentReads[Awaited[Payment | None]],
+    _PaymentUpdates[Awaited[Payment], Awaited[Payment | None]],
+    AsyncEntityRepository[Payment, PaymentKey], Protocol,
+):
     """PaymentRepository, awaited."""
 
-    async def get(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        consistent: bool = False,
-    ) -> Payment | None:
-        """Read the Payment with this customer_id, order_id and payment_id, or None if
-        it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        self, *, customer_id: str, order_id: str, payment_id: str
-    ) -> ItemRef[Payment]:
-        """Name the Payment with this customer_id, order_id and payment_id, for
-        `get_together`.
-        """
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Change the Payment with this customer_id, order_id and payment_id, and its
-        index keys with it.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Change the Payment with this customer_id, order_id and payment_id. An absent
-        one starts from its key and the defaults.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: PaymentPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment:
-        """Set some fields of the Payment with this customer_id, order_id and
-        payment_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Payment, /, *, only_if: Condition[Payment] | None = None
-    ) -> Payment | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> Payment | None:
-        """Delete the Payment with this customer_id, order_id and payment_id, if there
-        is one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Payment, /, **changes: Unpack[PaymentChanges]
-    ) -> Payment:
-        """Give a stored Payment a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class PaymentWrites(EntityWrites[Payment], Protocol):
-    """Writes of Payment in a transaction."""
-
+class PaymentWrites(_PaymentUpdates[None, None], EntityWrites[Payment], Protocol):
+    """Writes of Payment in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
+        self, *, customer_id: str, order_id: str, payment_id: str,
         only_if: Condition[Payment] | None = None,
     ) -> None:
-        """Fail the transaction unless the Payment with this customer_id, order_id and
-        payment_id exists.
-
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> None:
-        """Change the Payment with this customer_id, order_id and payment_id, and its
-        index keys with it.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Payment],
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> None:
-        """Change the Payment with this customer_id, order_id and payment_id. An absent
-        one starts from its key and the defaults.
-
-        changes: made from PaymentFields, with `set`, `add` and the like
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: PaymentPatch | BaseModel,
-        /,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> None:
-        """Set some fields of the Payment with this customer_id, order_id and
-        payment_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Payment, /, *, only_if: Condition[Payment] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        customer_id: str,
-        order_id: str,
-        payment_id: str,
-        only_if: Condition[Payment] | None = None,
-    ) -> None:
-        """Delete the Payment with this customer_id, order_id and payment_id, if there
-        is one.
-
-        only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Payment, /, **changes: Unpack[PaymentChanges]) -> None:
-        """Give a stored Payment a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Payment exists, and meets the conditions."""
 
 
 class CategoryFields:
     """The fields of Category, for conditions and changes."""
-
     category_id: FixedTextField[Category, str] = field("category_id")
     name: TextField[Category, str] = field("name")
     parent_id: OptionalTextField[Category, str, None] = field("parent_id")
 
-
 class CategoryKey(TypedDict):
     """The primary key of Category, for batches."""
-
     category_id: str
-
-
-class CategoryChanges(TypedDict, total=False):
-    """The fields of Category that `move` can set."""
-
-    category_id: str
-    name: str
-    parent_id: str | None
-
 
 class CategoryPatch(TypedDict, total=False):
     """The fields of Category that `patch` can set."""
-
     name: str
     parent_id: str | None
 
+class CategoryChanges(CategoryPatch, total=False):
+    """The fields of Category that `move` can set."""
+    category_id: str
 
-class CategoryRepository(EntityRepository[Category, CategoryKey], Protocol):
+class _CategoryReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, category_id: str, consistent: bool = False) -> Found_co:
+        """Read the Category with this category_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, category_id: str) -> ItemRef[Category]:
+        """Name the Category with this category_id, for `get_together`."""
+
+class _CategoryUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Category], category_id: str,
+        only_if: Condition[Category] | None = None,
+    ) -> Written_co:
+        """Change the Category with this category_id, and its index keys.
+
+        changes: made from CategoryFields, with `set`, `add` and the like
+        only_if: a condition on CategoryFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Category], category_id: str,
+        only_if: Condition[Category] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Category starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: CategoryPatch | BaseModel, /, *, category_id: str,
+        only_if: Condition[Category] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Category, /, *, only_if: Condition[Category] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, category_id: str, only_if: Condition[Category] | None = None,
+    ) -> Found_co:
+        """Delete the Category with this category_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on CategoryFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(
+        self, model: Category, /, **changes: Unpack[CategoryChanges],
+    ) -> Written_co:
+        """Give a stored Category a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class CategoryRepository(
+    _CategoryReads[Category | None], _CategoryUpdates[Category, Category | None],
+    EntityRepository[Category, CategoryKey], Protocol,
+):
     """A node in the tree of categories. A root has no parent.
 
     table: pk = CATEGORY#{category_id}, sk = CATEGORY#{category_id}
@@ -3560,329 +1588,121 @@ class CategoryRepository(EntityRepository[Category, CategoryKey], Protocol):
         parent_id is not None
     """
 
-    def get(self, *, category_id: str, consistent: bool = False) -> Category | None:
-        """Read the Category with this category_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, category_id: str) -> ItemRef[Category]:
-        """Name the Category with this category_id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Change the Category with this category_id, and its index keys with it.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Change the Category with this category_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: CategoryPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Set some fields of the Category with this category_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Category, /, *, only_if: Condition[Category] | None = None
-    ) -> Category | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, category_id: str, only_if: Condition[Category] | None = None
-    ) -> Category | None:
-        """Delete the Category with this category_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Category, /, **changes: Unpack[CategoryChanges]) -> Category:
-        """Give a stored Category a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncCategoryRepository(AsyncEntityRepository[Category, CategoryKey], Protocol):
+class AsyncCategoryRepository(
+    _CategoryReads[Awaited[Category | None]],
+    _CategoryUpdates[Awaited[Category], Awaited[Category | None]],
+    AsyncEntityRepository[Category, CategoryKey], Protocol,
+):
     """CategoryRepository, awaited."""
 
-    async def get(
-        self, *, category_id: str, consistent: bool = False
-    ) -> Category | None:
-        """Read the Category with this category_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, category_id: str) -> ItemRef[Category]:
-        """Name the Category with this category_id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Change the Category with this category_id, and its index keys with it.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Change the Category with this category_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: CategoryPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> Category:
-        """Set some fields of the Category with this category_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Category, /, *, only_if: Condition[Category] | None = None
-    ) -> Category | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, category_id: str, only_if: Condition[Category] | None = None
-    ) -> Category | None:
-        """Delete the Category with this category_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Category, /, **changes: Unpack[CategoryChanges]
-    ) -> Category:
-        """Give a stored Category a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class CategoryWrites(EntityWrites[Category], Protocol):
-    """Writes of Category in a transaction."""
-
+class CategoryWrites(_CategoryUpdates[None, None], EntityWrites[Category], Protocol):
+    """Writes of Category in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self, *, category_id: str, only_if: Condition[Category] | None = None
+        self, *, category_id: str, only_if: Condition[Category] | None = None,
     ) -> None:
-        """Fail the transaction unless the Category with this category_id exists.
-
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
+        """Fail the transaction unless this Category exists, and meets the conditions.
         """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> None:
-        """Change the Category with this category_id, and its index keys with it.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Category],
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> None:
-        """Change the Category with this category_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from CategoryFields, with `set`, `add` and the like
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: CategoryPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        only_if: Condition[Category] | None = None,
-    ) -> None:
-        """Set some fields of the Category with this category_id, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Category, /, *, only_if: Condition[Category] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, category_id: str, only_if: Condition[Category] | None = None
-    ) -> None:
-        """Delete the Category with this category_id, if there is one.
-
-        only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Category, /, **changes: Unpack[CategoryChanges]) -> None:
-        """Give a stored Category a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
 
 
 class ProductFields:
     """The fields of Product, for conditions and changes."""
-
     category_id: FixedTextField[Product, str] = field("category_id")
     product_id: FixedTextField[Product, str] = field("product_id")
     title: TextField[Product, str] = field("title")
     price: NumberField[Product, Decimal | int] = field("price")
     parent_category_id: OptionalTextField[
-        Product, str, None
+        Product, str, None,
     ] = field("parent_category_id")
-
 
 class ProductKey(TypedDict):
     """The primary key of Product, for batches."""
-
     category_id: str
     product_id: str
-
-
-class ProductChanges(TypedDict, total=False):
-    """The fields of Product that `move` can set."""
-
-    category_id: str
-    product_id: str
-    title: str
-    price: Decimal
-    parent_category_id: str | None
-
 
 class ProductPatch(TypedDict, total=False):
     """The fields of Product that `patch` can set."""
-
     title: str
     price: Decimal
     parent_category_id: str | None
 
+class ProductChanges(ProductPatch, total=False):
+    """The fields of Product that `move` can set."""
+    category_id: str
+    product_id: str
 
-class ProductRepository(EntityRepository[Product, ProductKey], Protocol):
+class _ProductReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, category_id: str, product_id: str, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Product with this category_id and product_id, or None if it is
+        absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, category_id: str, product_id: str) -> ItemRef[Product]:
+        """Name the Product with this category_id and product_id, for `get_together`."""
+
+class _ProductUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Product], category_id: str, product_id: str,
+        only_if: Condition[Product] | None = None,
+    ) -> Written_co:
+        """Change the Product with this category_id and product_id, and its index keys.
+
+        changes: made from ProductFields, with `set`, `add` and the like
+        only_if: a condition on ProductFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Product], category_id: str, product_id: str,
+        only_if: Condition[Product] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Product starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: ProductPatch | BaseModel, /, *, category_id: str, product_id: str,
+        only_if: Condition[Product] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Product, /, *, only_if: Condition[Product] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, category_id: str, product_id: str,
+        only_if: Condition[Product] | None = None,
+    ) -> Found_co:
+        """Delete the Product with this category_id and product_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on ProductFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Product, /, **changes: Unpack[ProductChanges]) -> Written_co:
+        """Give a stored Product a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class ProductRepository(
+    _ProductReads[Product | None], _ProductUpdates[Product, Product | None],
+    EntityRepository[Product, ProductKey], Protocol,
+):
     """Something for sale, in one category.
 
     table: pk = CATEGORY#{category_id}, sk = PRODUCT#{product_id}
@@ -3891,319 +1711,18 @@ class ProductRepository(EntityRepository[Product, ProductKey], Protocol):
     gsi2: gsi2_pk = TITLE#{title:lower}, gsi2_sk = PRODUCT#{product_id}
     """
 
-    def get(
-        self, *, category_id: str, product_id: str, consistent: bool = False
-    ) -> Product | None:
-        """Read the Product with this category_id and product_id, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, category_id: str, product_id: str) -> ItemRef[Product]:
-        """Name the Product with this category_id and product_id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Change the Product with this category_id and product_id, and its index keys
-        with it.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Change the Product with this category_id and product_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: ProductPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Set some fields of the Product with this category_id and product_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Product, /, *, only_if: Condition[Product] | None = None
-    ) -> Product | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product | None:
-        """Delete the Product with this category_id and product_id, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Product, /, **changes: Unpack[ProductChanges]) -> Product:
-        """Give a stored Product a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncProductRepository(AsyncEntityRepository[Product, ProductKey], Protocol):
+class AsyncProductRepository(
+    _ProductReads[Awaited[Product | None]],
+    _ProductUpdates[Awaited[Product], Awaited[Product | None]],
+    AsyncEntityRepository[Product, ProductKey], Protocol,
+):
     """ProductRepository, awaited."""
 
-    async def get(
-        self, *, category_id: str, product_id: str, consistent: bool = False
-    ) -> Product | None:
-        """Read the Product with this category_id and product_id, or None if it is
-        absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, category_id: str, product_id: str) -> ItemRef[Product]:
-        """Name the Product with this category_id and product_id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Change the Product with this category_id and product_id, and its index keys
-        with it.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Change the Product with this category_id and product_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: ProductPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product:
-        """Set some fields of the Product with this category_id and product_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Product, /, *, only_if: Condition[Product] | None = None
-    ) -> Product | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> Product | None:
-        """Delete the Product with this category_id and product_id, if there is one.
-        Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Product, /, **changes: Unpack[ProductChanges]
-    ) -> Product:
-        """Give a stored Product a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class ProductWrites(EntityWrites[Product], Protocol):
-    """Writes of Product in a transaction."""
-
+class ProductWrites(_ProductUpdates[None, None], EntityWrites[Product], Protocol):
+    """Writes of Product in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        category_id: str,
-        product_id: str,
+        self, *, category_id: str, product_id: str,
         only_if: Condition[Product] | None = None,
     ) -> None:
-        """Fail the transaction unless the Product with this category_id and product_id
-        exists.
-
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> None:
-        """Change the Product with this category_id and product_id, and its index keys
-        with it.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Product],
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> None:
-        """Change the Product with this category_id and product_id. An absent one starts
-        from its key and the defaults.
-
-        changes: made from ProductFields, with `set`, `add` and the like
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: ProductPatch | BaseModel,
-        /,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> None:
-        """Set some fields of the Product with this category_id and product_id, and its
-        index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Product, /, *, only_if: Condition[Product] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        category_id: str,
-        product_id: str,
-        only_if: Condition[Product] | None = None,
-    ) -> None:
-        """Delete the Product with this category_id and product_id, if there is one.
-
-        only_if: a condition on ProductFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Product, /, **changes: Unpack[ProductChanges]) -> None:
-        """Give a stored Product a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Product exists, and meets the conditions."""

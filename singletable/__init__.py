@@ -3,6 +3,7 @@
 from singletable.client.database import AsyncDatabase, Database, Options
 from singletable.client.query import AsyncQuery, AsyncRangeQuery, Query, RangeQuery
 from singletable.client.transaction import Transaction
+from singletable.compiler import compile as _compile
 from singletable.compiler.compile import check
 from singletable.errors import (
     AlreadyExists,
@@ -58,6 +59,16 @@ from singletable.transport.curl import CurlClient
 from singletable.transport.observation import RequestEvent
 from singletable.transport.retries import RetryPolicy
 from singletable.typed.repositories import AsyncScan, Scan
+
+
+def _designed_keys(table: Table) -> dict[str, str]:
+    # Imported only for a design with an error, so that programs start sooner.
+    from singletable.designer import fixes_for
+
+    return fixes_for(table)
+
+
+_compile.key_adviser = _designed_keys
 
 __all__ = [
     "AlreadyExists", "AsyncDatabase", "AsyncQuery", "AsyncRangeQuery", "AsyncScan", "Attribute",

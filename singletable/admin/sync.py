@@ -110,7 +110,7 @@ def _updates(target: Target, live: TableDefinition, wanted: TableDefinition) -> 
         return not is_same_index(live.indexes.get(name), wanted.indexes.get(name))
 
     gone, new = ([i for n, i in each.indexes.items() if differs(n)] for each in (live, wanted))
-    fixed = ["key"] * (not is_same_index(live.primary, wanted.primary))
+    fixed = [] if is_same_index(live.primary, wanted.primary) else ["key"]
     if fixed := fixed + [f"local index {index.name}" for index in gone + new if index.local]:
         raise InvalidRequest(
             f'the {fixed[0]} of "{target.table_name}" is not the model\'s, and DynamoDB cannot '
@@ -128,22 +128,19 @@ def _updates(target: Target, live: TableDefinition, wanted: TableDefinition) -> 
         yield "Changed the billing", "UpdateTable", billing
     for index in new:
         attributes = TableDefinition(index).parameters()["AttributeDefinitions"]
-        addition = {"GlobalSecondaryIndexUpdates": [{"Create": index.parameters()}]}
-        yield (
-            f"Added the index {index.name}",
-            "UpdateTable",
-            addition | {"AttributeDefinitions": attributes},
-        )
-    if live.stream != wanted.stream:
-        if live.stream:
-            yield (
-                "Ended the stream",
-                "UpdateTable",
-                {"StreamSpecification": {"StreamEnabled": False}},
-            )
-        if wanted.stream:
-            stream = {"StreamSpecification": wanted.parameters()["StreamSpecification"]}
-            yield "Began the stream", "UpdateTable", stream
+        creation = [{"Create": index.parameters()}]
+        addition = {"GlobalSecondaryIndexUpdates": creation, "AttributeDefinitions": attributes}
+        yield f"Added the index {index.name}", "UpdateTable", addition
+    yield from _switches(live, wanted)
+
+
+def _switches(live: TableDefinition, wanted: TableDefinition) -> Iterator[Update]:
+    """A stream or a TTL changes by being turned off, and then on."""
+    if live.stream and live.stream != wanted.stream:
+        yield "Ended the stream", "UpdateTable", {"StreamSpecification": {"StreamEnabled": False}}
+    if wanted.stream and live.stream != wanted.stream:
+        stream = {"StreamSpecification": wanted.parameters()["StreamSpecification"]}
+        yield "Began the stream", "UpdateTable", stream
     if live.ttl_attribute != wanted.ttl_attribute:
         for name, on in ((live.ttl_attribute, False), (wanted.ttl_attribute, True)):
             if name:

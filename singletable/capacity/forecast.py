@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
-from functools import lru_cache, reduce
+from functools import lru_cache
 from math import log, prod
 from typing import Any, NamedTuple
 
 from singletable.capacity import heat
 from singletable.capacity.heat import RANKS, Demand, Heat, HeatRow, KeyLoad, saturation
 from singletable.capacity.sizes import Population
-from singletable.capacity.traffic import Spread, TrafficProblem
+from singletable.capacity.traffic import Mistakes, Spread, TrafficProblem
 from singletable.capacity.units import Touch, table_count
 from singletable.compiler.design import Design, EntityDesign, IndexDesign, guard_prefix
 from singletable.compiler.hot_keys import partition_home, shard_slots
@@ -80,10 +80,11 @@ class Flow(NamedTuple):
 def forecast(design: Design, flows: Sequence[Flow], requests_per_second: float) -> Heat:
     """Raises TrafficProblem for a partition key whose spread is not known."""
     families: dict[tuple[str | None, Any], list[_Load]] = defaultdict(list)
-    for flow in flows:
-        if flow.per_second:
-            load = _Load(design, flow)
-            families[load.index.name, load.family].append(load)
+    mistakes = Mistakes()
+    for flow in (each for each in flows if each.per_second):
+        load = _Load(design, flow, mistakes)
+        families[load.index.name, load.family].append(load)
+    mistakes.raise_any()
     rows = [_row(design, loads, requests_per_second) for loads in families.values()]
     rows.sort(key=lambda row: -row.saturation)
     return Heat("traffic", requests_per_second, tuple(rows))
@@ -110,7 +111,7 @@ def _row(design: Design, loads: list["_Load"], requests_per_second: float) -> He
 class _Load:
     """A flow on the keys of its template."""
 
-    def __init__(self, design: Design, flow: Flow) -> None:
+    def __init__(self, design: Design, flow: Flow, mistakes: Mistakes) -> None:
         touch, entity = flow.touch, flow.touch.entity
         self._flow = flow
         self.index: IndexDesign = partition_home(design, touch.index_design)
@@ -132,7 +133,10 @@ class _Load:
         # Calls go to the current time bucket, or to the few that a query's range covers.
         buckets = shares_of(Spread(distinct=touch.query.buckets)) if touch.query else ONE_VALUE
         tables = self._shares_of_tables(design, fixed.keys())
-        self._shares = reduce(combined, map(self._shares_of, fixed), combined(buckets, tables))
+        self._shares = combined(buckets, tables)
+        for field in fixed:
+            with mistakes.noting():
+                self._shares = combined(self._shares, self._shares_of(field))
 
     def _shares_of_tables(self, design: Design, fixed: Set[str]) -> Shares:
         """With sharding, a key is a partition in each table that its calls reach."""

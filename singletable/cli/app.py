@@ -47,7 +47,7 @@ def _application(first_word: str) -> typer.Typer:
     app.callback()(_singletable)
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
         module, function = ("items", name) if name in ON_ITEMS else (name, "command")
-        module = f"singletable.cli.{module}{'_' * iskeyword(module)}"
+        module = f"singletable.cli.{module}{'_' if iskeyword(module) else ''}"
         app.command(name)(getattr(import_module(module), function))
     return app
 

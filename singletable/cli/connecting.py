@@ -38,4 +38,6 @@ def announce(context: Context) -> None:
         )
         places.setdefault(place, []).append(f'"{target.table_name}"')
     for place, names in places.items():
-        note(printable(f"Changing the table{'s' * (len(names) > 1)} {listed(names)} {place}"))
+        note(
+            printable(f"Changing the table{'s' if len(names) > 1 else ''} {listed(names)} {place}")
+        )

@@ -122,9 +122,10 @@ def _pattern(design: Design, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _show_tables(description: dict[str, Any]) -> None:
+def _tables_of(description: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
+    """By title, the rows of each table that is printed."""
     entities, sharding = description["entities"], description["sharding"]
-    tables = {
+    return {
         "Tables": [
             {
                 "Table": each["name"],
@@ -169,7 +170,8 @@ def _show_tables(description: dict[str, Any]) -> None:
         "Access patterns": [
             {
                 "Pattern": each["name"],
-                "Returns": "one " * each["one"] + (each["returns"] or " | ".join(each["entities"])),
+                "Returns": ("one " if each["one"] else "")
+                + (each["returns"] or " | ".join(each["entities"])),
                 "Index": each["index"] or "table",
                 "Key condition": each["key_condition"],
                 "Fan-out": each["fan_out"],
@@ -178,13 +180,17 @@ def _show_tables(description: dict[str, Any]) -> None:
             for each in description["patterns"]
         ],
     }
+
+
+def _show_tables(description: dict[str, Any]) -> None:
+    entities, sharding = description["entities"], description["sharding"]
     show(f'Table "{description["table"]}", from {description["model"]}')
     if sharding:
         show(f"Sharding: {sharding['strategy']}")
     if copied := [entity["name"] for entity in entities if entity["reference"]]:
         show(f"Copied to every table: {', '.join(copied)}")
     show()
-    for title, rows in tables.items():
+    for title, rows in _tables_of(description).items():
         if rows:
             headers = [header for header in rows[0] if any(row[header] for row in rows)]
             show_table(headers, ([row[header] for header in headers] for row in rows), title)

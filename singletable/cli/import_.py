@@ -16,6 +16,7 @@ from singletable.cli.output import note, printable, progress, show
 from singletable.compiler.findings import counted, nearest
 from singletable.compiler.names import unused
 from singletable.errors import CommandFailed
+from singletable.formats.draft import TableOutline
 from singletable.formats.workbench import read_workbench
 from singletable.schema.arguments import shown
 
@@ -52,11 +53,7 @@ def command(
         raise typer.BadParameter("--env is for a live table, and goes without FILE.")
     environment = find_configuration(Path.cwd()).environment(env) if env else Environment()
     if file is not None:
-        tables = read_workbench(file)
-        names = [table.name for table in tables]
-        if table_name is not None and table_name not in names:
-            raise CommandFailed(f'{file} has no table "{table_name}". {nearest(table_name, names)}')
-        tables = [table for table in tables if table_name in (None, table.name)]
+        tables = _tables_in(file, table_name)
     elif table_name := table_name or environment.table_name:
         refuse_existing([out], force)
         with progress("Sampling", sample) as advance:
@@ -82,3 +79,11 @@ def command(
         for kind, texts in (("warning", model.warnings), ("note", model.notes)):
             for each in texts:
                 note(f"  {kind}: " + " ".join(map(printable, each.split("\n"))))
+
+
+def _tables_in(file: Path, table_name: str | None) -> list[TableOutline]:
+    tables = read_workbench(file)
+    names = [table.name for table in tables]
+    if table_name is not None and table_name not in names:
+        raise CommandFailed(f'{file} has no table "{table_name}". {nearest(table_name, names)}')
+    return [table for table in tables if table_name in (None, table.name)]

@@ -42,8 +42,10 @@ def command(
         show_json({"written": not dry_run, "total": report.total, **counts})
     else:
         parts = [f"{count:,} {label}" for label, count in report.entities.items()]
-        parts += [counted(report.guards, "guard")] * bool(report.guards)
-        parts += [counted(report.others, "other")] * bool(report.others)
+        if report.guards:
+            parts.append(counted(report.guards, "guard"))
+        if report.others:
+            parts.append(counted(report.others, "other"))
         detail = f": {', '.join(parts)}" if parts else ""
         replacing = f", replacing {report.replaced:,}" if report.replaced else ""
         verb = "Would load" if dry_run else "Loaded"

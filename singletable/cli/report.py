@@ -60,45 +60,56 @@ def command(
 ) -> None:
     """Write the design as an HTML page, with its cost and hot keys."""
     traffic, requests = _one(traffic_files, "--traffic"), _one(request_files, "--requests")
-    if not (traffic or requests) and (as_json or not out):
-        wanted = "--json prints figures" if as_json else "give --out for a page; figures come"
-        raise typer.BadParameter(f"{wanted} from --traffic or --requests.")
+    if not (traffic or requests):
+        _require_page(out, as_json)
     judged_at = None if now is None else _moment(now, reading)
     loaded = load_model(model)
-    inputs = (path for path in (loaded.file, *(sample or ()), traffic, requests) if path)
-    if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise typer.BadParameter("it names one of the report's own inputs.", param_hint="--out")
+    _refuse_own_input(out, [loaded.file, *(sample or ()), traffic, requests])
     design = loaded.design
     rows = _sample_rows(design, sample or [], reading)
-    items = [row.item for row in rows] if sample else None
     warnings = stale_key_warnings(design, (row.item for row in rows if row.verbatim))
     readable = (row.item for row in rows if row.entity)
     estimate = estimate_file(design, traffic, readable) if traffic else None
     recorded = recorded_heat(design, requests) if requests else None
     if out:
         findings = singletable.check(loaded.table)
+        items = [row.item for row in rows] if sample else None
         page = render_report(design, findings, items, estimate, recorded, judged_at, warnings)
         write_together({out: page}, private=bool(sample or requests))
     if as_json:
-        show_json(
-            {
-                "table": design.name,
-                "estimate": estimate and asdict(estimate),
-                "recorded": recorded and asdict(recorded),
-            }
-        )
+        _show_as_json(design.name, estimate, recorded)
     else:
-        if estimate:
-            _show_estimate(estimate)
-            _show_heat(estimate.heat)
-        if estimate and recorded:
-            show()
-        if recorded:
-            _show_heat(recorded)
+        _show_figures(estimate, recorded)
     for warning in warnings:
         note(f"warning: {warning}")
     if out:
         note(f"wrote {shown(out)}")
+
+
+def _require_page(out: Path | None, as_json: bool) -> None:
+    if as_json or not out:
+        wanted = "--json prints figures" if as_json else "give --out for a page; figures come"
+        raise typer.BadParameter(f"{wanted} from --traffic or --requests.")
+
+
+def _refuse_own_input(out: Path | None, inputs: list[Path | None]) -> None:
+    if out and out.exists() and any(p and p.exists() and out.samefile(p) for p in inputs):
+        raise typer.BadParameter("it names one of the report's own inputs.", param_hint="--out")
+
+
+def _show_as_json(table: str, estimate: Estimate | None, recorded: Heat | None) -> None:
+    figures = {"estimate": estimate and asdict(estimate), "recorded": recorded and asdict(recorded)}
+    show_json({"table": table, **figures})
+
+
+def _show_figures(estimate: Estimate | None, recorded: Heat | None) -> None:
+    if estimate:
+        _show_estimate(estimate)
+        _show_heat(estimate.heat)
+    if estimate and recorded:
+        show()
+    if recorded:
+        _show_heat(recorded)
 
 
 def _one(files: list[Path] | None, option: str) -> Path | None:
@@ -124,7 +135,7 @@ def _sample_rows(design: Design, files: list[Path], reading: Reading) -> list[Ro
     rows: list[Row] = []
     for place, row in distinct_rows(design, files, reading._replace(encrypts=False)):
         if len(rows) == MOST_SAMPLE_ITEMS:
-            earlier = " with the files before it" * (place.file != files[0])
+            earlier = " with the files before it" if place.file != files[0] else ""
             raise CommandFailed(
                 f"{shown(place.file)} holds over {MOST_SAMPLE_ITEMS:,} items{earlier}, the most "
                 "that a page shows"

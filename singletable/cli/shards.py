@@ -70,12 +70,13 @@ def command(
     """Show the shard map with each table's items and skew, or change it."""
     named = [move, dedicate, remove_table]
     actions = sum([init, plan, rebalance, resume, abort, *(each is not None for each in named)])
-    if actions > 1:
-        raise typer.BadParameter("give one action at a time")
-    if (move is None) != (to is None):
-        raise typer.BadParameter("--move and --to go together")
-    if drain and not (plan or rebalance):
-        raise typer.BadParameter("--drain goes with --plan or --rebalance")
+    mistakes = {
+        "give one action at a time": actions > 1,
+        "--move and --to go together": (move is None) != (to is None),
+        "--drain goes with --plan or --rebalance": drain and not (plan or rebalance),
+    }
+    for message in filter(mistakes.get, mistakes):
+        raise typer.BadParameter(message)
     admin = Shards(
         load_model(model).open(env, table_name, writes=bool(actions) and not plan),
         progress=_Reporter(),
@@ -94,8 +95,7 @@ def command(
         elif move and to:
             admin.move(move, to=to)
         elif resume or abort:
-            if (admin.resume() if resume else admin.abort()) is None:
-                note("no move is under way")
+            _end_move(admin.resume if resume else admin.abort)
         elif dedicate is not None:
             note(printable(f"{dedicate} has shard {', '.join(admin.dedicate(dedicate))}"))
         elif remove_table is not None:
@@ -175,7 +175,7 @@ def _show_map(shard_map: ShardMap, census: list[TableCount] | None, as_json: boo
     rows = [[columns[key][1](t[key]) if key in t else "" for key in shown] for t in tables]
     show_table([columns[key][0] for key in shown], rows, f"Shard map, version {shard_map.version}")
     if move:
-        suspended = " Its writes are suspended." * move.suspends_writes
+        suspended = " Its writes are suspended." if move.suspends_writes else ""
         show(printable(f"Not finished: {move} ({move.phase}).{suspended}"))
 
 
@@ -189,3 +189,8 @@ def _counts_of(table: TableCount) -> dict[str, Any]:
         "unknown": table.unknown,
         "items_by_shard": table.shards,
     }
+
+
+def _end_move(ending: Callable[[], object]) -> None:
+    if ending() is None:
+        note("no move is under way")

@@ -39,7 +39,9 @@ def _keep_in_members(shape: Shape, old: Wire, new: Wire, *, edited: bool) -> Wir
     same_length = len(members) == len(old["L"])
     # The list may have been sorted or cut, so equal members pair up before positions do.
     for position, member in enumerate(members):
-        nearest_first = chain([position] * (same_length and position in unpaired), unpaired)
+        nearest_first = chain(
+            ([position] if same_length and position in unpaired else []), unpaired
+        )
         if (
             partner := next((i for i in nearest_first if same(unpaired[i], member)), None)
         ) is not None:

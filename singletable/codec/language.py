@@ -55,8 +55,8 @@ def regex(language: Language) -> str:
 
 def _step_regex(step: Symbol) -> str:
     characters = re.escape("".join(sorted(step.characters)))
-    one = f"[{'^' * step.negated}{characters}]" if characters else r"[\s\S]"
-    return one + "*?" * step.repeated
+    one = f"[{'^' if step.negated else ''}{characters}]" if characters else r"[\s\S]"
+    return one + ("*?" if step.repeated else "")
 
 
 def common_text(first: Sequence[Language], second: Sequence[Language]) -> str | None:

@@ -78,7 +78,7 @@ def shard_text(value: Any) -> str:
         number_text(value)
         number = as_decimal(value)
         digits = significant_digits(number)
-        shortest = f"{'-' * (number < 0)}{digits}E{number.adjusted() - len(digits) + 1}"
+        shortest = f"{'-' if number < 0 else ''}{digits}E{number.adjusted() - len(digits) + 1}"
         return f"{Decimal(shortest):f}" if number else "0"
     if isinstance(value, datetime):
         return KEY_TEXTS[scalars.DATETIME].write(value)

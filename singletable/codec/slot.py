@@ -160,7 +160,7 @@ class Slot:
             )
 
     def __str__(self) -> str:
-        return f"{{{self.field}{':' * bool(self.spec)}{self.spec}}}"
+        return f"{{{self.field}:{self.spec}}}" if self.spec else f"{{{self.field}}}"
 
     @property
     def form_name(self) -> str | None:

@@ -1,6 +1,6 @@
 """From a table's declarations to its Design and findings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
@@ -16,6 +16,10 @@ from singletable.compiler.table import check_name, compile_indexes, compile_sett
 from singletable.compiler.unique import keyed_guards
 from singletable.errors import DesignError, Finding
 from singletable.schema.table import Table
+
+# By each pattern that no index serves, the keys that would. The package sets this to the designer,
+# which stands on the compiler.
+key_adviser: Callable[[Table], Mapping[str, str]] = lambda table: {}  # noqa: E731
 
 
 class Compiled(NamedTuple):
@@ -51,14 +55,9 @@ def check(table: Table) -> list[Finding]:
 
 
 def _compiled(table: Table) -> Compiled:
-    @cache
-    def fixes() -> Mapping[str, str]:
-        # The designer stands on the compiler, and only a design with an error needs it.
-        from singletable.designer import fixes_for
-
-        return fixes_for(table)
-
     if not isinstance(table.compiled, Compiled):
+        # Only a design with an error pays for the adviser.
+        fixes = cache(lambda: key_adviser(table))
         table.compiled = compile_declarations(table, lambda pattern: fixes().get(pattern.name, ""))
     return table.compiled
 

@@ -34,7 +34,9 @@ def key_declaration(
     """`Key(...)` with these templates, as a model would have it."""
     sides = ([*map(spelt, side)] for side in (partition, sort) if side)
     arguments = [side[0] if len(side) == 1 else f"({', '.join(side)})" for side in sides]
-    return f"{name}({', '.join(arguments + [f'index={json.dumps(index)}'] * bool(index))})"
+    if index:
+        arguments.append(f"index={json.dumps(index)}")
+    return f"{name}({', '.join(arguments)})"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

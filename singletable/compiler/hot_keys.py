@@ -1,6 +1,6 @@
 """Every change to a model that spreads a partition key over shards."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from singletable.codec.shape import Shape
@@ -81,50 +81,74 @@ def few_values(shape: Shape) -> str | None:
 
 def spread(design: Design, index: IndexDesign, fields: Mapping[str, str], count: int) -> Spreading:
     """Shards the partition key of `index` for each entity in `fields`, by its field there."""
-    labelled = {entity.label: entity for entity in design.entities.values()}
-    sharded = [labelled[label] for label in fields]
-    names = [attribute.name for attribute in reversed(index.partition)]
-    roomy = [name for name in names if all(_has_room(design, e, index, name) for e in sharded)]
-    attribute, replaced = (roomy[0], None) if roomy else (names[0], names[0])
-    changes = {e.label: _sharded(e, index, attribute, fields[e.label], count) for e in sharded}
+    spreader = _Spreader(design, index, fields, count)
+    others = (each for each in design.entities.values() if each.label not in fields)
+    for entity in (*spreader.sharded, *others):
+        for key in sorted(entity.keys.values(), key=lambda k: k.index_design.name != index.name):
+            spreader.follow(entity, key)
+    return Spreading(tuple(spreader.keys), " ".join([*spreader.steps, *spreader.split_patterns()]))
 
-    def changed(entity: EntityDesign, key: KeyDesign) -> NewKey:
+
+class _Spreader:
+    """Collects the keys that must change with a sharded one, and says each in words."""
+
+    def __init__(
+        self, design: Design, index: IndexDesign, fields: Mapping[str, str], count: int
+    ) -> None:
+        self._design, self._index = design, index
+        labelled = {entity.label: entity for entity in design.entities.values()}
+        self.sharded = sharded = [labelled[label] for label in fields]
+        names = [attribute.name for attribute in reversed(index.partition)]
+        roomy = [name for name in names if all(_has_room(design, e, index, name) for e in sharded)]
+        attribute = (roomy or names)[0]
+        self._replaced = None if roomy else attribute
+        self._changes = {
+            each.label: _sharded(each, index, attribute, fields[each.label], count)
+            for each in sharded
+        }
+        self.keys: list[NewKey] = []
+        self.steps: list[str] = []
+
+    def follow(self, entity: EntityDesign, key: KeyDesign) -> None:
+        new, is_hot = self._changed(entity, key), key.index_design.name == self._index.name
+        differs = new.partition + new.sort != tuple(map(str, key.partition + key.sort))
+        # An implied key follows the others, unless the attribute that they filled is gone.
+        is_gone = self._replaced in key.templates and (is_hot or not self._index.name)
+        orphaned = key.implied and is_gone
+        if is_hot and entity.label in self._changes:
+            self._say_partition(entity, new)
+        elif not (orphaned or (differs and not key.implied)):
+            return
+        self.keys.append(new)
+        if orphaned or not is_hot:
+            source = key_declaration(new.partition, new.sort, new.index)
+            when = ", with the same when=" if key.when else ""
+            self.steps.append(f"Give {entity.label} {source}{when}.")
+
+    def split_patterns(self) -> Iterator[str]:
+        """For each sharded entity, the patterns whose entities no longer share a partition."""
+        split = [
+            plan
+            for plan in self._design.plans.values()
+            if len({new.partition for new in map(self._changed, plan.entities, plan.keys)}) > 1
+        ]
+        for entity in self.sharded:
+            if names := [p.name for p in split if any(member is entity for member in p.entities)]:
+                yield f"{entity.label} then needs a pattern apart from {listed(names)}."
+
+    def _say_partition(self, entity: EntityDesign, new: NewKey) -> None:
+        verb, template = "Give" if self.steps else "give", ", ".join(new.partition)
+        self.steps.append(f"{verb} {entity.label} the partition key {template}.")
+        if self._replaced and len(self.steps) == 1:
+            self.steps.append(_replacing(self._replaced))
+
+    def _changed(self, entity: EntityDesign, key: KeyDesign) -> NewKey:
         # An attribute has one value, whichever indexes it keys. A replaced one keeps its old value.
-        is_here = partition_home(design, key.index_design).name == index.name
-        new = changes.get(entity.label, {}) if is_here or not replaced else {}
+        is_here = partition_home(self._design, key.index_design).name == self._index.name
+        new = self._changes.get(entity.label, {}) if is_here or not self._replaced else {}
         sources = tuple(new.get(name, t.source) for name, t in key.templates.items())
         size = len(key.partition)
         return NewKey(entity.label, key.index_design.name, sources[:size], sources[size:])
-
-    keys: list[NewKey] = []
-    steps: list[str] = []
-    for entity in (*sharded, *(each for each in labelled.values() if each.label not in fields)):
-        for key in sorted(entity.keys.values(), key=lambda k: k.index_design.name != index.name):
-            new, is_hot = changed(entity, key), key.index_design.name == index.name
-            differs = new.partition + new.sort != tuple(map(str, key.partition + key.sort))
-            # An implied key follows the others, unless the attribute that they filled is gone.
-            orphaned = key.implied and replaced in key.templates and (is_hot or not index.name)
-            if is_hot and entity.label in fields:
-                verb, template = "Give" if steps else "give", ", ".join(new.partition)
-                steps.append(f"{verb} {entity.label} the partition key {template}.")
-                steps += [_replacing(replaced)] if replaced and len(steps) == 1 else []
-            elif not (orphaned or (differs and not key.implied)):
-                continue
-            keys.append(new)
-            if orphaned or not is_hot:
-                source = key_declaration(new.partition, new.sort, new.index)
-                when = ", with the same when=" * bool(key.when)
-                steps.append(f"Give {entity.label} {source}{when}.")
-    split = [
-        plan
-        for plan in design.plans.values()
-        if len({new.partition for new in map(changed, plan.entities, plan.keys)}) > 1
-        and any(entity.label in fields for entity in plan.entities)
-    ]
-    for entity in sharded:
-        if names := [p.name for p in split if any(member is entity for member in p.entities)]:
-            steps.append(f"{entity.label} then needs a pattern apart from {listed(names)}.")
-    return Spreading(tuple(keys), " ".join(steps))
 
 
 def _replacing(attribute: str) -> str:

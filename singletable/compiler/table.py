@@ -1,7 +1,7 @@
 """Compiles the table itself: its key, its indexes, and how it is to be run."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from singletable import limits
@@ -134,48 +134,55 @@ REGION = r"[a-z]{2,4}(-[a-z]+)+-[0-9]+"
 
 
 def compile_settings(table: Table, findings: Findings) -> Settings:
+    """The table's settings, with the stream that its replicas need."""
     settings = table.settings
-
-    def refuse(name: str, reason: str, fix: str) -> None:
+    faults = (*_naming_faults(table), *_capacity_faults(table), *_hosting_faults(settings))
+    for name, reason, fix in faults:
         summary = f'table "{table.name}" has an unusable {name}'
         findings.error("invalid-setting", table.location, summary, reason, fix)
+    return settings._replace(stream="NEW_AND_OLD_IMAGES") if settings.replicas else settings
 
+
+SettingFaults = Iterator[tuple[str, str, str]]  # each a setting's name, the reason and the fix
+
+
+def _naming_faults(table: Table) -> SettingFaults:
     for name in ("type_attribute", "ttl_attribute"):
         if getattr(table, name) == "":
-            refuse(name, "An attribute's name cannot be empty.", "Give a name, or None.")
-    if settings.stream not in (None, *get_args(StreamView)):
-        reason = f"{settings.stream!r} is not a stream view type."
-        refuse("stream", reason, f"Use one of {', '.join(get_args(StreamView))}.")
+            yield name, "An attribute's name cannot be empty.", "Give a name, or None."
+    if table.settings.stream not in (None, *get_args(StreamView)):
+        reason = f"{table.settings.stream!r} is not a stream view type."
+        yield "stream", reason, f"Use one of {', '.join(get_args(StreamView))}."
 
+
+def _capacity_faults(table: Table) -> SettingFaults:
+    own = table.settings.capacity
     indexes = [index for index in table.indexes if isinstance(index, Index) and index.capacity]
-    for capacity in (settings.capacity, *(index.capacity for index in indexes)):
+    for capacity in (own, *(index.capacity for index in indexes)):
         if capacity is not None and not _is_capacity(capacity):
             reason = f"{capacity!r} is not a whole number of read and write units, each 1 or more."
-            refuse("capacity", reason, "Write Provisioned(read=5, write=5).")
+            yield "capacity", reason, "Write Provisioned(read=5, write=5)."
     for index in indexes:
-        if index.local or settings.capacity is None:
+        if index.local or own is None:
             reason = f'Only a global index of a provisioned table has its own; "{index.name}" not.'
-            refuse("capacity", reason, "Remove the index's capacity=.")
+            yield "capacity", reason, "Remove the index's capacity=."
 
-    replicas = settings.replicas
+
+def _hosting_faults(settings: Settings) -> SettingFaults:
+    replicas, arn = settings.replicas, settings.kms_key_arn
     if len(set(replicas)) < len(replicas) or not all(re.fullmatch(REGION, r) for r in replicas):
         reason = f"{list(replicas)!r} is not a list of different regions."
-        refuse("replicas", reason, 'Write replicas=["eu-west-1"].')
+        yield "replicas", reason, 'Write replicas=["eu-west-1"].'
     if replicas and settings.stream not in (None, "NEW_AND_OLD_IMAGES"):
-        refuse("stream", "Replicas need NEW_AND_OLD_IMAGES.", "Remove stream=.")
+        yield "stream", "Replicas need NEW_AND_OLD_IMAGES.", "Remove stream=."
     if replicas and settings.capacity:
-        refuse("capacity", "A table with replicas cannot have fixed capacity.", "Remove capacity=.")
-
-    arn = settings.kms_key_arn
+        yield "capacity", "A table with replicas cannot have fixed capacity.", "Remove capacity=."
     if arn is not None and not re.fullmatch(limits.KMS_KEY_ARN, arn):
         reason = "An IAM policy cannot name a key by its alias or its id alone."
-        refuse("kms_key_arn", reason, "Give arn:aws:kms:REGION:ACCOUNT:key/ID.")
+        yield "kms_key_arn", reason, "Give arn:aws:kms:REGION:ACCOUNT:key/ID."
     if len(settings.tags) > limits.TAGS or not all(map(_is_tag, settings.tags.items())):
         reason = "There are at most 50, with keys of 1-128 and values of 0-256 characters."
-        refuse("tags", reason, "Shorten or remove some.")
-
-    stream = "NEW_AND_OLD_IMAGES" if replicas else settings.stream
-    return settings._replace(stream=stream)
+        yield "tags", reason, "Shorten or remove some."
 
 
 def _is_capacity(capacity: object) -> bool:

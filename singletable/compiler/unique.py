@@ -55,7 +55,7 @@ def _attributes(compiler: KeyCompiler, given: Mapping[str, object]) -> Attribute
 
 def _fault(design: Design, declared: Unique, rule: UniqueDesign) -> tuple[str, str] | None:
     """The reason and the fix."""
-    source, keys = rule.template.source, [each.name for each in design.primary.attributes]
+    source = rule.template.source
     if design.settings.replicas:
         reason = "Transactions are atomic in one region only, so two could accept one value."
         return reason, "Remove unique=, or the table's replicas."
@@ -69,6 +69,13 @@ def _fault(design: Design, declared: Unique, rule: UniqueDesign) -> tuple[str, s
         return "The name is part of a guard item's key.", 'Use 1 to 200 characters without "#".'
     if any(slot.optional for each in rule.templates for slot in each.slots):
         return "An item has no guard while a field is None.", "Remove :optional."
+    return _fault_of_own_key(design, declared, rule)
+
+
+def _fault_of_own_key(
+    design: Design, declared: Unique, rule: UniqueDesign
+) -> tuple[str, str] | None:
+    keys = [each.name for each in design.primary.attributes]
     if declared.key is None:
         reason = "They are for a guard that another library knows by its key."
         return None if declared.attributes is None else (reason, "Give key=, or no attributes=.")

@@ -14,9 +14,9 @@ from singletable.compiler.findings import Findings, key_declaration, listed
 from singletable.compiler.hot_keys import SHARDS, NewKey
 from singletable.compiler.planner import Planner
 from singletable.designer.allocation import Allocation
-from singletable.designer.brief import Brief, key_at, with_indexes
 from singletable.designer.layout import shard_format
 from singletable.designer.search import BUDGET
+from singletable.designer.workload import Workload, key_at, with_indexes
 from singletable.errors import DesignError
 from singletable.schema.table import Table
 
@@ -65,12 +65,12 @@ class Answer(NamedTuple):
 
 def design_keys(table: Table, load: Load | None = None, budget: int = BUDGET) -> Answer:
     """Raises DesignError for mistakes in the model, and for patterns that no design serves."""
-    brief = Brief(table)
-    if brief.mistakes:
-        raise DesignError(brief.mistakes)
-    rates = load.writes(brief.design) if load else {}
+    workload = Workload(table)
+    if workload.mistakes:
+        raise DesignError(workload.mistakes)
+    rates = load.writes(workload.design) if load else {}
     allocation = Allocation(
-        brief, {name: round(rate * 10**6) for name, rate in rates.items()}, budget
+        workload, {name: round(rate * 10**6) for name, rate in rates.items()}, budget
     )
     if allocation.problems:
         findings = Findings()
@@ -84,39 +84,40 @@ def design_keys(table: Table, load: Load | None = None, budget: int = BUDGET) ->
     is_proved = allocation.search.is_exact
     why = allocation.why_no_fewer() if allocation.has_fewest_indexes and allocation.added else None
     if why and (
-        others := [name for name, i in brief.design.indexes.items() if not brief.is_plain(i)]
+        others := [name for name, i in workload.design.indexes.items() if not workload.is_plain(i)]
     ):
         why += f" Only a key that you write yourself can use {listed(others)}."
-    proposal = _proposal(table, brief, allocation)
-    return Answer(_sized(table, brief, proposal, load) if load else proposal, is_proved, why)
+    proposal = _proposal(table, workload, allocation)
+    return Answer(_sized(table, workload, proposal, load) if load else proposal, is_proved, why)
 
 
-def _proposal(table: Table, brief: Brief, allocation: Allocation) -> Proposal:
+def _proposal(table: Table, workload: Workload, allocation: Allocation) -> Proposal:
     keys = tuple(
         NewKey(entity.label, index, tuple(map(str, key.partition)), tuple(map(str, key.sort)))
-        for name, entity in brief.entities.items()
+        for name, entity in workload.entities.items()
         for index, held in allocation.keys.items()
         if (key := held.get(name))
     )
-    added = (str(index.name) for index in brief.spare if index.name in allocation.keys)
-    proposal = Proposal((*brief.named, *added), keys, {})
-    wanted = [(need, index) for index, needs in brief.served.items() for need in needs]
+    added = (str(index.name) for index in workload.addable if index.name in allocation.keys)
+    proposal = Proposal((*workload.named, *added), keys, {})
+    wanted = [(query, index) for index, queries in workload.served.items() for query in queries]
     wanted += [
-        (brief.needs[at], allocation.indexes[slot].name) for at, slot in allocation.slots.items()
+        (workload.queries[at], allocation.indexes[position].name)
+        for at, position in allocation.positions.items()
     ]
     design = compile_declarations(proposal.applied(table)).design
     planner = Planner(design, Shapes(), Neighbours(design, Overlaps()), Findings(), lambda _: "")
     named: dict[str, str] = {}
-    for need, index in wanted:
-        if index and design.entities.keys() >= set(need.members):
-            chosen = planner.choose(need.pattern, tuple(design.entities[n] for n in need.members))
-            named |= {} if chosen and chosen.name == index else {need.name: index}
+    for query, index in wanted:
+        if index and design.entities.keys() >= set(query.members):
+            chosen = planner.choose(query.pattern, tuple(design.entities[n] for n in query.members))
+            named |= {} if chosen and chosen.name == index else {query.name: index}
     return proposal._replace(named=named)
 
 
-def _sized(table: Table, brief: Brief, proposal: Proposal, load: Load) -> Proposal:
+def _sized(table: Table, workload: Workload, proposal: Proposal, load: Load) -> Proposal:
     """With as many shards as the traffic needs, where the number is the designer's to choose."""
-    keys = (key for entity in brief.entities.values() for key in entity.keys.values())
+    keys = (key for entity in workload.entities.values() for key in entity.keys.values())
     declared = {(key.index_design.name, key.partition[0].source) for key in keys}
     for index, template in dict.fromkeys((key.index, key.partition[0]) for key in proposal.keys):
         if template.endswith(shard_format(SHARDS)) and (index, template) not in declared:
@@ -150,21 +151,21 @@ def _with_enough_shards(
 def fixes_for(table: Table) -> dict[str, str]:
     """By each pattern that no index serves, its part of the design. All can be made together."""
     try:
-        brief = Brief(table)
+        workload = Workload(table)
     except DesignError:
         return {}
-    allocation = Allocation(brief, {}, BUDGET)
-    proposal, fixes = _proposal(table, brief, allocation), dict(allocation.problems)
-    served = {need.name: need for needs in brief.served.values() for need in needs}
-    for at, slot in allocation.slots.items():
-        need, index = brief.needs[at], allocation.indexes[slot].name
-        labels = [entity.label for entity in brief.members(need)]
+    allocation = Allocation(workload, {}, BUDGET)
+    proposal, fixes = _proposal(table, workload, allocation), dict(allocation.problems)
+    served = {query.name: query for queries in workload.served.values() for query in queries}
+    for at, position in allocation.positions.items():
+        query, index = workload.queries[at], allocation.indexes[position].name
+        labels = [entity.label for entity in workload.members(query)]
         new = [key for key in proposal.keys if key.index == index and key.entity in labels]
-        lines = [f'Add "{index}" to Table(indexes=[...]).'] * (index in proposal.indexes)
+        lines = [f'Add "{index}" to Table(indexes=[...]).'] if index in proposal.indexes else []
         lines += (f"Add to {k.entity}:  {key_declaration(k.partition, k.sort, index)}" for k in new)
         # A new key can make the choice unclear for a pattern that was served.
-        beside = [name for name, other in served.items() if set(other.members) & set(need.members)]
-        named = (name for name in (need.name, *beside) if name in proposal.named)
+        beside = [name for name, other in served.items() if set(other.members) & set(query.members)]
+        named = (name for name in (query.name, *beside) if name in proposal.named)
         lines += (f'Give "{name}" index="{proposal.named[name]}".' for name in named)
-        fixes[need.name] = "\n".join([*lines, "`singletable design --write` does that."])
+        fixes[query.name] = "\n".join([*lines, "`singletable design --write` does that."])
     return fixes

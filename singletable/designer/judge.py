@@ -11,9 +11,9 @@ from singletable.compiler.design import IndexDesign, KeyDesign
 from singletable.compiler.key_conditions import serves
 from singletable.compiler.keys import optional_fields
 from singletable.compiler.planner import plan_in
-from singletable.designer.brief import Brief, Need
 from singletable.designer.layout import Layouts
 from singletable.designer.search import connected
+from singletable.designer.workload import Query, Workload
 
 Keys = dict[str, KeyDesign]  # of one index, by entity
 Thing = TypeVar("Thing")
@@ -29,58 +29,62 @@ def fewest(things: Sequence[Thing], is_enough: Callable[[list[Thing]], bool]) ->
 
 
 class Judge:
-    def __init__(self, brief: Brief) -> None:
-        self._brief, self._layouts, self._overlaps = brief, Layouts(brief), Overlaps()
-        self._template = cache(lambda name, text: Template(text, brief.entities[name].codec.fields))
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._layouts, self._overlaps = workload, Layouts(workload), Overlaps()
+        self._template = cache(
+            lambda name, text: Template(text, workload.entities[name].codec.fields)
+        )
         self._verdicts: dict[tuple[str | None, ...], bool] = {}
-        self._is_plain = cache(brief.is_plain)
+        self._is_plain = cache(workload.is_plain)
         self.declared = cache(self._declared)
 
     def _declared(self, index: str | None) -> Keys:
-        entities = self._brief.entities
+        entities = self._workload.entities
         return {name: each.keys[index] for name, each in entities.items() if index in each.keys}
 
-    def fits(self, index: IndexDesign, needs: Sequence[Need]) -> bool:
+    def fits(self, index: IndexDesign, queries: Sequence[Query]) -> bool:
         """Beside the declared keys alone."""
-        asked = index.name, *(need.name for need in needs)
+        asked = index.name, *(query.name for query in queries)
         if asked not in self._verdicts:
-            self._verdicts[asked] = self._place(index, needs, (), plainest_first=False) is not None
+            self._verdicts[asked] = (
+                self._place(index, queries, (), plainest_first=False) is not None
+            )
         return self._verdicts[asked]
 
-    def keys_for(self, index: IndexDesign, needs: Sequence[Need]) -> Keys | None:
+    def keys_for(self, index: IndexDesign, queries: Sequence[Query]) -> Keys | None:
         """The plainest new keys that serve them all. On the table, every entity gets one."""
-        others = () if index.name else self._brief.entities
-        return self._place(index, needs, [*others], plainest_first=True)
+        others = () if index.name else self._workload.entities
+        return self._place(index, queries, [*others], plainest_first=True)
 
-    def conflicts(self, index: IndexDesign, needs: Sequence[Need]) -> list[list[Need]]:
+    def conflicts(self, index: IndexDesign, queries: Sequence[Query]) -> list[list[Query]]:
         """Small sets of the patterns that cannot share the index."""
-        groups = [own for _, own in self._groups(needs, ()) if not self.fits(index, own)]
+        groups = [own for _, own in self._groups(queries, ()) if not self.fits(index, own)]
         return [fewest(own, lambda rest: not self.fits(index, rest)) for own in groups]
 
-    def crowding_out(self, index: IndexDesign, needs: Sequence[Need]) -> list[Need]:
+    def crowding_out(self, index: IndexDesign, queries: Sequence[Query]) -> list[Query]:
         """The same, where each group fits, and two cannot both be put beside the declared keys."""
-        return fewest(needs, lambda rest: self.keys_for(index, rest) is None)
+        return fewest(queries, lambda rest: self.keys_for(index, rest) is None)
 
     def _groups(
-        self, needs: Sequence[Need], others: Sequence[str]
-    ) -> list[tuple[list[str], list[Need]]]:
+        self, queries: Sequence[Query], others: Sequence[str]
+    ) -> list[tuple[list[str], list[Query]]]:
         """The entities that must share a partition key, each group with its patterns."""
-        wanted = {*others, *(name for need in needs for name in need.members)}
-        names = [name for name in self._brief.entities if name in wanted]
-        groups = connected(names, (need.members for need in needs))
-        return [(each, [need for need in needs if need.members[0] in each]) for each in groups]
+        wanted = {*others, *(name for query in queries for name in query.members)}
+        names = [name for name in self._workload.entities if name in wanted]
+        groups = connected(names, (query.members for query in queries))
+        return [(each, [query for query in queries if query.members[0] in each]) for each in groups]
 
     def _place(
         self,
         index: IndexDesign,
-        needs: Sequence[Need],
+        queries: Sequence[Query],
         others: Sequence[str],
         *,
         plainest_first: bool,
     ) -> Keys | None:
         declared = self.declared(index.name)
-        held, served = dict(declared), list(self._brief.served.get(index.name, ()))
-        groups = self._groups(needs, others)
+        held, served = dict(declared), list(self._workload.served.get(index.name, ()))
+        groups = self._groups(queries, others)
         # Those with the least choice go first.
         groups.sort(key=lambda group: (declared.keys().isdisjoint(group[0]), -len(group[0])))
         for names, own in groups:
@@ -105,14 +109,14 @@ class Judge:
                 return None
         return {name: key for name, key in held.items() if name not in declared}
 
-    def _has_room(self, index: IndexDesign, entity: str, needs: Sequence[Need]) -> bool:
+    def _has_room(self, index: IndexDesign, entity: str, queries: Sequence[Query]) -> bool:
         if index.name:
             return self._is_plain(index)
-        asked = (name for need in needs if entity in need.members for name in need.fields)
-        return set(asked) <= set(self._brief.ids[entity])
+        asked = (name for query in queries if entity in query.members for name in query.fields)
+        return set(asked) <= set(self._workload.ids[entity])
 
     def _key(self, index: IndexDesign, name: str, partition: str, sort: str) -> KeyDesign:
-        entity = self._brief.entities[name]
+        entity = self._workload.entities[name]
         first, *second = (self._template(name, source) for source in (partition, sort) if source)
         optional = optional_fields(
             entity.codec, (n for t in (first, *second) for n in t.needed_fields)
@@ -123,50 +127,54 @@ class Judge:
         self,
         index: IndexDesign,
         new: Keys,
-        needs: Sequence[Need],
+        queries: Sequence[Query],
         held: Keys,
-        served: Sequence[Need],
+        served: Sequence[Query],
     ) -> bool:
-        """Whether each of `needs` reads just its items, and the new keys disturb nothing."""
-        brief, example = self._brief, self._overlaps.example
-        own = {name: new.get(name) or held[name] for need in needs for name in need.members} | new
+        """Whether each of `queries` reads just its items, and the new keys disturb nothing."""
+        workload, example = self._workload, self._overlaps.example
+        own = {
+            name: new.get(name) or held[name] for query in queries for name in query.members
+        } | new
         if not own:
             return True
         partition = next(iter(own.values())).partition
         near = {name: key for name, key in held.items() if example(partition, key.partition)} | own
         if index.name is None and not all(self._is_primary(name, near) for name in new):
             return False
-        entities = {n: brief.entities[n]._replace(keys={index.name: k}) for n, k in near.items()}
-        neighbours = Neighbours(brief.design._replace(entities=entities), self._overlaps)
+        entities = {n: workload.entities[n]._replace(keys={index.name: k}) for n, k in near.items()}
+        neighbours = Neighbours(workload.design._replace(entities=entities), self._overlaps)
 
-        def strangers(need: Need) -> set[str]:
+        def strangers(query: Query) -> set[str]:
             plan = plan_in(
-                index, need.pattern, tuple(entities[n] for n in need.members), neighbours
+                index, query.pattern, tuple(entities[n] for n in query.members), neighbours
             )
             return {entity.name for entity in neighbours.in_range(plan)}
 
-        for need in needs:
+        def is_served(query: Query) -> bool:
             # A declared sparse index that a pattern names is meant to leave items out.
-            whole = (n for n in need.members if n in new or not need.pattern.index_name)
-            if (
-                not serves(index, need.pattern, [entities[name] for name in need.members])
-                or any(near[name].leaves_out(need.fields) for name in whole)
-                or strangers(need)
-            ):
-                return False
-        beside = (need for need in served if new and near.keys() >= set(need.members))
-        return all(strangers(need).isdisjoint(new) for need in beside)
+            whole = (n for n in query.members if n in new or not query.pattern.index_name)
+            return (
+                serves(index, query.pattern, [entities[name] for name in query.members])
+                and not any(near[name].leaves_out(query.fields) for name in whole)
+                and not strangers(query)
+            )
+
+        if not all(map(is_served, queries)):
+            return False
+        beside = (query for query in served if new and near.keys() >= set(query.members))
+        return all(strangers(query).isdisjoint(new) for query in beside)
 
     def _is_primary(self, name: str, keys: Keys) -> bool:
         """Whether it holds just the entity's id, and no other entity can have it."""
         key, others = keys[name], (other for each, other in keys.items() if each != name)
         templates = key.partition + key.sort
         is_exact = all(
-            self._brief.may_fold(name, s) for t in templates for s in t.slots if s.uses_field
+            self._workload.may_fold(name, s) for t in templates for s in t.slots if s.uses_field
         )
         return (
             is_exact
-            and set(key.fields) == set(self._brief.ids[name])
+            and set(key.fields) == set(self._workload.ids[name])
             and not any(
                 self._overlaps.example(templates, other.partition + other.sort, separators=False)
                 for other in others

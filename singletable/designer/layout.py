@@ -16,8 +16,8 @@ from singletable.compiler.design import IndexDesign, KeyDesign
 from singletable.compiler.hot_keys import SHARDS, crowding, many_valued
 from singletable.compiler.keys import optional_fields
 from singletable.compiler.names import key_prefix
-from singletable.designer.brief import Brief, Need
 from singletable.designer.search import connected
+from singletable.designer.workload import Query, Workload
 
 Sources = dict[str, tuple[str, str]]  # by entity: the partition and sort key
 RANKS = sorted(digits[1:] + ascii_letters)
@@ -44,15 +44,15 @@ class _NoWay(Exception):
 
 
 class Layouts:
-    def __init__(self, brief: Brief) -> None:
-        self._brief = brief
-        self._slot = cache(brief.slot)
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._slot = cache(workload.slot)
 
     def candidates(
         self,
         index: IndexDesign,
         names: Sequence[str],
-        needs: Sequence[Need],
+        queries: Sequence[Query],
         declared: Mapping[str, KeyDesign],
         *,
         plainest_first: bool,
@@ -70,11 +70,11 @@ class Layouts:
                 styles += [Style("as named", beside=name) for name in anchors]
                 styles += [Style("ranked", lead=lead) for lead in ("0#", "~")]
             else:
-                fields, partitions = self._partitions(index, names, needs)
+                fields, partitions = self._partitions(index, names, queries)
                 styles = styles if plainest_first else styles[-1:]
             for style, partition in product(styles, partitions):
-                tree = _Tree(self, index, needs, anchors, style)
-                sorts = tree.sort_keys(names, needs, fields, "", 0) if index.sort else {}
+                tree = _Tree(self, index, queries, anchors, style)
+                sorts = tree.sort_keys(names, queries, fields, "", 0) if index.sort else {}
                 yield {
                     name: (partition, sorts.get(name, "")) for name in names if name not in anchors
                 }
@@ -82,50 +82,69 @@ class Layouts:
             return
 
     def _partitions(
-        self, index: IndexDesign, names: Sequence[str], needs: Sequence[Need]
+        self, index: IndexDesign, names: Sequence[str], queries: Sequence[Query]
     ) -> tuple[tuple[str, ...], list[str]]:
         """It takes every field that all the patterns give, which spreads the load most."""
-        brief, first = self._brief, names[0]
-        ids = brief.ids[first]
-        given = dict.fromkeys((*ids, *(needs[0].pattern.by if needs else ())))
-        fields = [name for name in given if all(name in need.pattern.by for need in needs)]
+        workload, first = self._workload, names[0]
+        ids = workload.ids[first]
+        given = dict.fromkeys((*ids, *(queries[0].pattern.by if queries else ())))
+        fields = [name for name in given if all(name in query.pattern.by for query in queries)]
         fields = fields if index.sort else list(ids)
         shard = []
-        if index.sort and crowding(brief.entities[first], fields) is not None:
-            if field := self._shard_field(index, names, needs, fields):
+        if index.sort and crowding(workload.entities[first], fields) is not None:
+            if field := self._shard_field(index, names, queries, fields):
                 fields = [name for name in fields if name != field]
-                # In the case of any member, so that its spellings of one value share a shard.
-                slots = [self._slot(name, field, index.name is None) for name in names]
-                slot = max(slots, key=lambda each: any(f":{case}" in each for case in CASES))
-                shard = [slot.removesuffix("}") + shard_format(SHARDS)]
-            elif not self._is_bound_to_crowd(names, needs, fields):
+                shard = [self._shard_slot(index, names, field)]
+            elif not self._is_bound_to_crowd(names, queries, fields):
                 raise _NoWay
+        return tuple(fields), [
+            "#".join(each + shard) for each in self._prefixed(index, names, queries, fields)
+        ]
+
+    def _shard_slot(self, index: IndexDesign, names: Sequence[str], field: str) -> str:
+        """In the case of any member, so that its spellings of one value share a shard."""
+        slots = [self._slot(name, field, index.name is None) for name in names]
+        slot = max(slots, key=lambda each: any(f":{case}" in each for case in CASES))
+        return slot.removesuffix("}") + shard_format(SHARDS)
+
+    def _prefixed(
+        self,
+        index: IndexDesign,
+        names: Sequence[str],
+        queries: Sequence[Query],
+        fields: Sequence[str],
+    ) -> list[list[str]]:
+        """The parts of a partition key of these fields, under ever longer prefixes."""
         parts = [
             f"{self.word(names, fields[: at + 1])}#{self.slot(index, names, f)}"
             for at, f in enumerate(fields)
         ]
-        collections = (key_prefix(need.name) for need in needs if len(need.members) > 1)
-        own = next(collections, self.name(first))
+        collections = (key_prefix(query.name) for query in queries if len(query.members) > 1)
+        own = next(collections, self.name(names[0]))
         if len(names) == 1 and not parts and index.name:
-            own = key_prefix(needs[0].name)
+            own = key_prefix(queries[0].name)
         leads = [[own, *["BY"] * more] for more in range(MOST_PREFIXES)]
-        options = [parts] * bool(parts) + [lead + parts for lead in leads]
-        return tuple(fields), ["#".join(each + shard) for each in options]
+        prefixed = [lead + parts for lead in leads]
+        return [parts, *prefixed] if parts else prefixed
 
     def _shard_field(
-        self, index: IndexDesign, names: Sequence[str], needs: Sequence[Need], fixed: Sequence[str]
+        self,
+        index: IndexDesign,
+        names: Sequence[str],
+        queries: Sequence[Query],
+        fixed: Sequence[str],
     ) -> str | None:
         """One that all the entities have. A pattern that gives it reads a single shard."""
-        brief, usable = self._brief, []
+        workload, usable = self._workload, []
         for name in names:
-            entity = brief.entities[name]
-            fields = [*reversed(brief.ids[name]), *(entity.codec.fields if index.name else ())]
-            asked = {f for f in fields if all(f in n.fields for n in needs if name in n.members)}
+            entity = workload.entities[name]
+            fields = [*reversed(workload.ids[name]), *(entity.codec.fields if index.name else ())]
+            asked = {f for f in fields if all(f in n.fields for n in queries if name in n.members)}
             unfit = {*optional_fields(entity.codec, fields), *entity.kept_fields} - asked
             unfit |= {f for f in fields if entity.codec.fields[f].shape.present.is_packed}
             # Many items may have a field's default.
             unfit |= {f for f in fields if not entity.codec.fields[f].required} - {
-                *brief.ids[name],
+                *workload.ids[name],
                 *asked,
             }
             varied = many_valued(entity, fields)
@@ -133,26 +152,26 @@ class Layouts:
         common = [field for field in usable[0] if all(field in each for each in usable)]
 
         def merit(field: str) -> tuple[bool, bool, int]:
-            is_id = all(field in brief.ids[name] for name in names)
-            return field not in fixed, is_id, sum(field in need.pattern.by for need in needs)
+            is_id = all(field in workload.ids[name] for name in names)
+            return field not in fixed, is_id, sum(field in query.pattern.by for query in queries)
 
         return max(common, key=merit, default=None)
 
     def _is_bound_to_crowd(
-        self, names: Sequence[str], needs: Sequence[Need], fields: Collection[str]
+        self, names: Sequence[str], queries: Sequence[Query], fields: Collection[str]
     ) -> bool:
         """Whether each partition has one item of an entity, or no other key would do better."""
-        brief = self._brief
-        anywhere = brief.design.primary._replace(name="any")
-        return all(set(brief.ids[name]) <= set(fields) for name in names) or all(
-            crowding(brief.members(need)[0], need.pattern.by) is not None
+        workload = self._workload
+        anywhere = workload.design.primary._replace(name="any")
+        return all(set(workload.ids[name]) <= set(fields) for name in names) or all(
+            crowding(workload.members(query)[0], query.pattern.by) is not None
             and not self._shard_field(
-                brief.design.primary if need.pattern.consistent else anywhere,
-                need.members,
-                [need],
+                workload.design.primary if query.pattern.consistent else anywhere,
+                query.members,
+                [query],
                 (),
             )
-            for need in needs
+            for query in queries
         )
 
     def slot(self, index: IndexDesign, names: Sequence[str], field: str) -> str:
@@ -163,25 +182,25 @@ class Layouts:
         return first
 
     def is_optional(self, names: Sequence[str], field: str) -> bool:
-        return any(optional_fields(self._brief.entities[name].codec, [field]) for name in names)
+        return any(optional_fields(self._workload.entities[name].codec, [field]) for name in names)
 
     def name(self, entity: str) -> str:
-        return as_literal(key_prefix(self._brief.entities[entity].label).lstrip("_"))
+        return as_literal(key_prefix(self._workload.entities[entity].label).lstrip("_"))
 
     def word(self, names: Sequence[str], fields: Sequence[str]) -> str:
         """The prefix for the last of a key's fields: ORDER for `order_id`, or for Order's `id`."""
         last = fields[-1]
-        owners = [name for name, ids in self._brief.ids.items() if set(ids) == set(fields)]
+        owners = [name for name, ids in self._workload.ids.items() if set(ids) == set(fields)]
         owners = [name for name in owners if name in names] or owners
         owner = owners[0] if last in NAMELESS and len(owners) == 1 else None
         return self.name(owner) if owner else key_prefix(last.removesuffix("_id").replace(".", "_"))
 
     def rest_of_id(self, entity: str, index: IndexDesign, used: Collection[str]) -> list[str]:
-        ids, design = self._brief.ids[entity], self._brief.design
+        ids, design = self._workload.ids[entity], self._workload.design
         rest = [name for name in ids if name not in used]
         # In an inverted index, a constant sort key would be a single partition.
         is_inverted = not index.name and any(i.partition == index.sort for i in design.all_indexes)
-        return rest or list(ids[-1:]) * is_inverted
+        return list(ids[-1:]) if is_inverted and not rest else rest
 
 
 class _Tree:
@@ -189,42 +208,34 @@ class _Tree:
         self,
         layouts: Layouts,
         index: IndexDesign,
-        needs: Sequence[Need],
+        queries: Sequence[Query],
         anchors: Mapping[str, KeyDesign],
         style: Style,
     ) -> None:
-        self._layouts, self._index, self._needs, self._style = layouts, index, needs, style
+        self._layouts, self._index, self._queries, self._style = layouts, index, queries, style
         self._anchors = {name: _segments(key.sort[0]) for name, key in anchors.items() if key.sort}
 
     def sort_keys(
         self,
         names: Sequence[str],
-        needs: Sequence[Need],
+        queries: Sequence[Query],
         used: Sequence[str],
         start: str,
         depth: int,
     ) -> dict[str, str]:
         """For entities whose keys all begin with `start`, which holds `depth` fields."""
         layouts, keys = self._layouts, {}
-        deeper = [need for need in needs if not set(need.fields) <= set(used)]
-        branches = connected(names, (need.members for need in deeper))
-        ending = [need for need in needs if need not in deeper]
+        deeper = [query for query in queries if not set(query.fields) <= set(used)]
+        branches = connected(names, (query.members for query in deeper))
+        ending = [query for query in queries if query not in deeper]
         for branch, lead in zip(branches, self._leads(branches, ending, depth), strict=True):
-            own = [need for need in deeper if need.members[0] in branch]
+            own = [query for query in deeper if query.members[0] in branch]
             anchors = [self._anchors[name] for name in branch if name in self._anchors]
-            opening = start + "#" * bool(start) + lead
+            opening = start + ("#" if start else "") + lead
             if len(anchors) == len(branch):
                 continue
             if len(branch) == 1:
-                fields = list(used)
-                while waiting := [need for need in own if not set(need.fields) <= set(fields)]:
-                    fields.append(_next_field(waiting, fields))
-                text = opening + layouts.name(branch[0])
-                for name in fields[len(used) :] + layouts.rest_of_id(
-                    branch[0], self._index, fields
-                ):
-                    text += f"#{self._slot(branch, name, text)}"
-                keys[branch[0]] = text
+                keys[branch[0]] = self._leaf(branch[0], own, used, opening)
                 continue
             if anchors:
                 if depth >= len(anchors[0]) or not anchors[0][depth][1]:
@@ -240,19 +251,29 @@ class _Tree:
             keys |= self.sort_keys(branch, own, [*used, field], text, depth + 1)
         return keys
 
+    def _leaf(self, name: str, queries: Sequence[Query], used: Sequence[str], opening: str) -> str:
+        """The sort key of an entity that goes on alone: what its patterns ask, then its id."""
+        fields = list(used)
+        while waiting := [query for query in queries if not set(query.fields) <= set(fields)]:
+            fields.append(_next_field(waiting, fields))
+        text = opening + self._layouts.name(name)
+        for field in fields[len(used) :] + self._layouts.rest_of_id(name, self._index, fields):
+            text += f"#{self._slot([name], field, text)}"
+        return text
+
     def _slot(self, names: Sequence[str], field: str, start: str) -> str:
         """An item without the field stays in the index, if a pattern that lacks it reads there."""
         slot = self._layouts.slot(self._index, names, field)
-        own = [need for need in self._needs if not set(need.members).isdisjoint(names)]
+        own = [query for query in self._queries if not set(query.members).isdisjoint(names)]
         is_optional = self._layouts.is_optional(names, field)
         if OPTIONAL not in start and not (is_optional and any(field not in n.fields for n in own)):
             return slot
-        if is_optional and any(field == need.pattern.range for need in own):
+        if is_optional and any(field == query.pattern.range for query in own):
             raise _NoWay  # its range would begin with the items that have no value
         return slot.removesuffix("}") + OPTIONAL
 
     def _leads(
-        self, branches: Sequence[Sequence[str]], needs: Sequence[Need], depth: int
+        self, branches: Sequence[Sequence[str]], queries: Sequence[Query], depth: int
     ) -> list[str]:
         """What goes before each branch's name, so that each collection's branches are in a row."""
         style, everything = self._style, range(len(branches))
@@ -261,20 +282,28 @@ class _Tree:
             literal = self._anchors[beside][depth:][:1] if beside else []
             if literal or style.lead:
                 return [f"{literal[0][0].strip('#')}." if literal else style.lead] * len(branches)
-        sets: dict[frozenset[int], str] = {}
-        for need in sorted(needs, key=lambda need: -len(need.members)):
-            held = frozenset(at for at in everything if set(need.members) & set(branches[at]))
-            if 1 < len(held) < len(branches):
-                sets.setdefault(held, key_prefix(need.name))
+        sets = _collections(branches, queries)
         if style.order == "ranked" and sets:
             return [f"{RANKS[rank % len(RANKS)]}#" for rank in in_a_row(len(branches), [*sets])]
         named = sets.items() if style.order == "grouped" else ()
         return ["".join(f"{name}#" for held, name in named if at in held) for at in everything]
 
 
-def _next_field(needs: Sequence[Need], used: Sequence[str]) -> str:
+def _collections(
+    branches: Sequence[Sequence[str]], queries: Sequence[Query]
+) -> dict[frozenset[int], str]:
+    """Each set of some of the branches that a pattern reads together, with a name for it."""
+    sets: dict[frozenset[int], str] = {}
+    for query in sorted(queries, key=lambda query: -len(query.members)):
+        held = frozenset(at for at, each in enumerate(branches) if set(query.members) & set(each))
+        if 1 < len(held) < len(branches):
+            sets.setdefault(held, key_prefix(query.name))
+    return sets
+
+
+def _next_field(queries: Sequence[Query], used: Sequence[str]) -> str:
     """One that each pattern can be asked for next."""
-    wanted = [[f for f in n.pattern.by if f not in used] or [n.fields[-1]] for n in needs]
+    wanted = [[f for f in n.pattern.by if f not in used] or [n.fields[-1]] for n in queries]
     for field in wanted[0]:
         if all(field in each for each in wanted):
             return field
@@ -291,7 +320,7 @@ def _segments(template: Template) -> list[tuple[str, Slot | None]]:
         else:
             segments.append((literal, part))
             literal = ""
-    return segments + [(literal, None)] * bool(literal)
+    return segments + ([(literal, None)] if literal else [])
 
 
 def in_a_row(count: int, sets: Sequence[frozenset[int]]) -> list[int]:

@@ -1,7 +1,7 @@
 """Gives each pattern an index at the least cost, knowing only which cannot share one.
 
-It is a branch and bound. A *slot* is the table (0) or an index, and a pattern's *domain* is the
-slots still open to it, as bits. What each entity would cost by itself is the bound, and entities
+It is a branch and bound. Indexes are numbered, with the table as 0, and a pattern's *domain* is the
+indexes still open to it, as bits. What each entity would cost by itself is the bound, and entities
 that no undecided pattern joins are solved apart.
 
 It first solves a looser problem, in which the entities of a collection agree only on whether it is
@@ -23,7 +23,7 @@ PATIENCE = 5_000
 
 class Found(NamedTuple):
     cost: float
-    slots: Domains
+    indexes: Domains
 
 
 class _OutOfPatience(Exception):
@@ -33,7 +33,7 @@ class _OutOfPatience(Exception):
 class Search:
     """`members` has each pattern's entities, and `weights` what an index key of each one costs.
 
-    A key costs nothing in the slots that an entity is `already_in`. Slots of one of the `kinds`
+    A key costs nothing in the indexes that an entity is `already_in`. Indexes of one of the `kinds`
     have the same conflicts.
     """
 
@@ -65,9 +65,9 @@ class Search:
     def is_exact(self) -> bool:
         return self.steps_left >= 0
 
-    def forbid(self, slot: int, patterns: Collection[int]) -> None:
-        """These patterns cannot all be in this slot, or in one of its kind."""
-        mask = sum(1 << at for at, kind in enumerate(self.kinds) if kind == self.kinds[slot])
+    def forbid(self, index: int, patterns: Collection[int]) -> None:
+        """These patterns cannot all be in this index, or in one of its kind."""
+        mask = sum(1 << at for at, kind in enumerate(self.kinds) if kind == self.kinds[index])
         for pattern in patterns:
             self._conflicts[pattern].append((mask, tuple(p for p in patterns if p != pattern)))
         entities = [set(self.members[pattern]) for pattern in patterns]
@@ -79,7 +79,7 @@ class Search:
         }
 
     def best(self, domains: Domains) -> dict[int, int] | None:
-        """The slot of each pattern that has a domain. None if there is no way."""
+        """The index of each pattern that has a domain. None if there is no way."""
         self._limit = min(self.steps_left, 0) - PATIENCE - 20 * len(domains)
         start = self._narrowed(domains, domains) if all(domains.values()) else None
         entities = [*dict.fromkeys(name for each in domains for name in self.members[each])]
@@ -89,15 +89,17 @@ class Search:
             if start is not None and (loose := self._solve(entities, start, inf)):
                 self._is_loose = False
                 shared = (pattern for pattern in start if len(self.members[pattern]) > 1)
-                sides = {p: TABLE if loose.slots[p] == TABLE else start[p] & ~TABLE for p in shared}
+                sides = {
+                    p: TABLE if loose.indexes[p] == TABLE else start[p] & ~TABLE for p in shared
+                }
                 if sided := self._narrowed(start, sides):
                     found = self._solve(entities, sided, inf)
                 if not found or found.cost > loose.cost:
                     found = self._solve(entities, start, found.cost if found else inf) or found
-        return None if found is None else {p: found.slots[p].bit_length() - 1 for p in domains}
+        return None if found is None else {p: found.indexes[p].bit_length() - 1 for p in domains}
 
     def _narrowed(self, domains: Domains, chosen: Domains) -> Domains | None:
-        """With those slots chosen, and all that follows. None if that is a conflict."""
+        """With those indexes chosen, and all that follows. None if that is a conflict."""
         self.steps_left -= 1
         if self.steps_left < self._limit:
             raise _OutOfPatience
@@ -112,19 +114,20 @@ class Search:
                         return None
                     if len(undecided) == 1:
                         domains[undecided[0]] &= ~bit
-                        waiting += undecided * _is_one(domains[undecided[0]])
+                        if _is_one(domains[undecided[0]]):
+                            waiting += undecided
         return domains
 
     def _options(
         self, entities: Sequence[str], domains: Domains, pattern: int
     ) -> Iterator[Domains]:
-        """One for each slot of the pattern, but not for one that is just like an earlier one."""
+        """One for each index of the pattern, but not for one that is just like an earlier one."""
         masks = [*domains.values(), *(self._already_in.get(name, 0) for name in entities)]
         seen = set()
-        for slot in range(domains[pattern].bit_length()):
-            bit = 1 << slot
+        for index in range(domains[pattern].bit_length()):
+            bit = 1 << index
             if domains[pattern] & bit:
-                likeness = self.kinds[slot], *(mask & bit > 0 for mask in masks)
+                likeness = self.kinds[index], *(mask & bit > 0 for mask in masks)
                 if likeness not in seen and (after := self._narrowed(domains, {pattern: bit})):
                     yield after
                 seen.add(likeness)
@@ -145,8 +148,8 @@ class Search:
         def visit(now: Domains) -> None:
             nonlocal found
             used = free
-            for slots in filter(_is_one, now.values()):
-                used |= slots
+            for indexes in filter(_is_one, now.values()):
+                used |= indexes
             undecided = [pattern for pattern in now if not _is_one(now[pattern])]
             keys = (used & ~free).bit_count() + any(not now[p] & used for p in undecided)
             cost = keys * self._key_cost[entity] + sum(shares[p] for p in now if not now[p] & TABLE)
@@ -156,7 +159,7 @@ class Search:
                 tightest = min(undecided, key=lambda pattern: now[pattern].bit_count())
                 for after in self._options([entity], now, tightest):
                     visit(after)
-                    if found.cost == cost or (found.slots and not self.is_exact):
+                    if found.cost == cost or (found.indexes and not self.is_exact):
                         break
 
         visit(own)
@@ -173,11 +176,12 @@ class Search:
         for mask, patterns in self._spanning:
             for pattern in patterns:
                 mask &= domains.get(pattern, 0)
-            joined += [list(patterns)] * bool(mask & TABLE if self._is_loose else mask)
+            if mask & TABLE if self._is_loose else mask:
+                joined.append(list(patterns))
         open_ = {
             p
-            for p, slots in domains.items()
-            if not _is_one(slots) and (slots & TABLE or not self._is_loose)
+            for p, indexes in domains.items()
+            if not _is_one(indexes) and (indexes & TABLE or not self._is_loose)
         }
         return [
             (undecided, [name for pattern in patterns for name in self.members[pattern]])
@@ -190,15 +194,15 @@ class Search:
         total = self._floor(entities, domains)
         if total >= bound:
             return None
-        slots: Domains = {}
+        indexes: Domains = {}
         links = (set(names).intersection(entities) for _, names in self._links(domains))
         for part in connected(entities, links):
             total -= self._floor(part, domains)
             room = inf if bound == inf else bound - total
             if (found := self._solve_joined(part, self._own(part, domains), room)) is None:
                 return None
-            total, slots = total + found.cost, slots | found.slots
-        return Found(total, slots)
+            total, indexes = total + found.cost, indexes | found.indexes
+        return Found(total, indexes)
 
     def _solve_joined(self, part: Sequence[str], domains: Domains, bound: float) -> Found | None:
         if len(part) == 1:
@@ -239,8 +243,8 @@ class Search:
         return pattern
 
 
-def _is_one(slots: int) -> bool:
-    return slots & (slots - 1) == 0
+def _is_one(indexes: int) -> bool:
+    return indexes & (indexes - 1) == 0
 
 
 def connected(names: Sequence[str], links: Iterable[Collection[str]]) -> list[list[str]]:

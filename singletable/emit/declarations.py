@@ -138,8 +138,7 @@ class _Source:
             entries = [self._text(each) if each is not replaced else "" for each in elements]
             entries[position:position] = new
             return self._lay_out(group, [each for each in entries if each])
-        is_apart = all(not self._before(each).strip() for each in elements) and bool(elements)
-        is_apart = is_apart and elements[-1].end_lineno != group.end_lineno
+        is_apart = self._has_a_line_for_each(group)
         gap = f"{self._newline}{self._before(elements[0])}" if is_apart else " "
         text = f",{gap}".join(new)
         if replaced is not None and is_apart:
@@ -157,10 +156,18 @@ class _Source:
         end = self._span(elements[position - 1])[1]
         if not is_apart:
             return self._splices.append(_Splice(end, end, f", {text}"))
-        # After the comment that ends that element's line, which is about that element.
+        return self._add_after_line(end, f"{gap}{text},")
+
+    def _has_a_line_for_each(self, group: Group) -> bool:
+        elements = _elements(group)
+        start_lines = all(not self._before(each).strip() for each in elements)
+        return bool(elements) and start_lines and elements[-1].end_lineno != group.end_lineno
+
+    def _add_after_line(self, end: int, text: str) -> None:
+        """After any comment on the line of the element that has this `end`, which is about it."""
         rest = self._bytes[end:].splitlines()[0]
-        self._splices.append(_Splice(end, end, "," * (not rest.lstrip().startswith(b","))))
-        return self._splices.append(_Splice(end + len(rest), end + len(rest), f"{gap}{text},"))
+        self._splices.append(_Splice(end, end, "" if rest.lstrip().startswith(b",") else ","))
+        self._splices.append(_Splice(end + len(rest), end + len(rest), text))
 
     def _remove(self, element: Element) -> None:
         start, end = self._span(element)
@@ -176,7 +183,9 @@ class _Source:
         bracket = (
             f"{self._text(group.func)}(" if isinstance(group, ast.Call) else self._text(group)[0]
         )
-        closing = "," * (isinstance(group, ast.Tuple) and len(entries) == 1) + self._text(group)[-1]
+        closing = ("," if isinstance(group, ast.Tuple) and len(entries) == 1 else "") + self._text(
+            group
+        )[-1]
         lines = laid_out(Brackets(before.lstrip() + bracket, entries, closing), indent)
         self._splices.append(_Splice(start, end, self._newline.join(lines)[len(before) :]))
 
@@ -211,18 +220,7 @@ class _Source:
 
     def _constants(self, earlier: Sequence[ast.stmt]) -> dict[str, str]:
         """By template, its constant: one that the file has, or a new one if it is used again."""
-        calls = (ast.unparse(n) for n in ast.walk(self._tree) if isinstance(n, ast.Call))
-        in_keys = {
-            name
-            for call in calls
-            if re.match(r"[\w.]*Key\(", call)
-            for name in re.findall(r"\w+", call)
-        }
-        known = {
-            text: name
-            for _, name, text in _texts_in(earlier)
-            if name in in_keys or name == _name_for(text)
-        }
+        known = self._known_constants(earlier)
         uses = Counter(t for _, keys in self.keys for key in keys for t in key.partition + key.sort)
         constants = {text: known[text] for text in uses if text in known and "{" in text}
         new = []
@@ -232,11 +230,22 @@ class _Source:
             constants[text] = underscored(_name_for(text), self._names)
             self._names.add(constants[text])
             new.append(f"{constants[text]} = {quoted(text)}")
+        if new:
+            self._declare_constants(earlier, new)
+        return constants
+
+    def _known_constants(self, earlier: Sequence[ast.stmt]) -> dict[str, str]:
+        """By its text, each constant that a key uses or that is named as we would name it."""
+        calls = (ast.unparse(n) for n in ast.walk(self._tree) if isinstance(n, ast.Call))
+        keys = (call for call in calls if re.match(r"[\w.]*Key\(", call))
+        in_keys = {name for call in keys for name in re.findall(r"\w+", call)}
+        texts = _texts_in(earlier)
+        return {text: name for _, name, text in texts if name in in_keys or name == _name_for(text)}
+
+    def _declare_constants(self, earlier: Sequence[ast.stmt], lines: list[str]) -> None:
         templates = [statement for statement, _, text in _texts_in(earlier) if "{" in text]
         tables = [s for s in earlier if isinstance(s, ast.Assign) and "Table(" in ast.unparse(s)]
-        if new:
-            self._after([*_imports(earlier), *tables, *templates], [""] * (not templates) + new)
-        return constants
+        self._after([*_imports(earlier), *tables, *templates], lines if templates else ["", *lines])
 
     def _name_of_key(self, earlier: Sequence[ast.stmt]) -> str:
         imports = [
@@ -250,10 +259,14 @@ class _Source:
                 return f"{alias.asname or alias.name}.Key"
         name = underscored("Key", self._names)
         imported = "Key" if name == "Key" else f"Key as {name}"
-        if not imports:
+        if imports:
+            self._add_to_import(imports[0].names, imported)
+        else:
             self._after(_imports(earlier), [f"from singletable import {imported}"])
-            return name
-        names = imports[0].names
+        return name
+
+    def _add_to_import(self, names: Sequence[ast.alias], imported: str) -> None:
+        """Where a sorter of imports would put Key."""
         following = next((a for a in names if a.name > "Key" and not a.name.isupper()), None)
         start, end = self._span(following or names[-1])
         before = self._bytes[self._line_start((following or names[-1]).lineno) : start].decode()
@@ -264,7 +277,6 @@ class _Source:
             else _Splice(end, end, gap + imported)
         )
         self._splices.append(splice)
-        return name
 
     def _after(self, statements: Sequence[ast.stmt], lines: Sequence[str]) -> None:
         if not statements:

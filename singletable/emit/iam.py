@@ -77,7 +77,7 @@ def fits(design: Design, access: Access, name_length: int) -> bool:
     """Whether each policy is within IAM's limit, with every switch on and while the keys change."""
     sharding, replicas = design.sharding, len(design.settings.replicas)
     regions = len(set(sharding.tables.values())) if sharding else 1 + replicas
-    names = [*access.runs, *access.lone_tables] or [""] * regions
+    names = [*access.runs, *access.lone_tables] or ([""] if regions else [])
     arn = _TABLE_ARN + name_length + len("-")
     maps = regions * (arn + len(sharding.map_table if sharding else ""))
 
@@ -108,7 +108,7 @@ def _merged(statements: Sequence[Statement]) -> list[Statement]:
         if kinds := {part.rpartition("/")[0] for part in each.parts if part}:
             others.append(each._replace(parts=tuple(f"{k}/*" for k in sorted(kinds)), note=""))
     merged = Statement("UseTables", tuple(sorted(on_tables)), optional=tuple(optional))
-    return [merged] * bool(on_tables) + others
+    return ([merged] if on_tables else []) + others
 
 
 def _runs(sharding: ShardingDesign) -> Iterator[str]:
@@ -179,7 +179,7 @@ def _reading(design: Design) -> list[Statement]:
 
 
 def _finding_shards(design: Design) -> list[Statement]:
-    return [Statement("ReadShardMap", _actions("GetItem"), "shard map")] * bool(design.sharding)
+    return [Statement("ReadShardMap", _actions("GetItem"), "shard map")] if design.sharding else []
 
 
 def _inspecting(design: Design) -> list[Statement]:

@@ -108,7 +108,7 @@ class _Source:
         wanted = Counter(record.label for record in self.owners)
         return {
             record: self._claim(
-                owner * (wanted[record.label] > 1 or record.label in self.taken)
+                (owner if wanted[record.label] > 1 or record.label in self.taken else "")
                 + (record.label or "Record")
             )
             for record, owner in self.owners.items()
@@ -168,7 +168,7 @@ class _Source:
         }
         # In a user's project both are third parties, which import sorters keep together.
         own = [lines.pop(module) for module in THIRD_PARTIES if module in lines]
-        standard = ["import datetime as dt"] * ("dt" in self.used) + [*lines.values()]
+        standard = (["import datetime as dt"] if "dt" in self.used else []) + [*lines.values()]
         return [standard, own] if standard else [own]
 
     def _value(self, value: object) -> Code:
@@ -274,12 +274,14 @@ class _Source:
             yield Brackets("table.pattern(", [quoted(pattern.name), union, *options])
 
     def _class(self, name: str, above: list[str], holder: EntityDraft | DraftType) -> Class:
-        self.used.update(["BaseModel", *["ConfigDict"] * holder.extras])
+        self.used.update(["BaseModel", *(["ConfigDict"] if holder.extras else [])])
         return Class(name, above, holder.extras, [x for f in holder.fields for x in self._field(f)])
 
     def _field(self, field: FieldDraft) -> list[str]:
         is_renamed = field.attribute != field.name and not field.key_only
-        stored = [quoted(field.attribute)] * is_renamed + ["key_only=True"] * field.key_only
+        stored = ([quoted(field.attribute)] if is_renamed else []) + (
+            ["key_only=True"] if field.key_only else []
+        )
         line = _member(field.name, self._stored(field.kind, stored))
         default = f" = {self._default(field)}" if field.optional else ""
         return comment_lines(field.comment, "    ") + laid_out(line, "    ", default)
@@ -307,7 +309,7 @@ class _Source:
         return Brackets(f"{self._use('Annotated')}[", [flat(annotation), marker], "]")
 
     def _annotation(self, kind: DraftType) -> Code:
-        none = " | None" * (kind.nullable and kind.name != "Any")
+        none = " | None" if kind.nullable and kind.name != "Any" else ""
         members = [flat(self._stored(member)) for member in kind.members]
         if kind.name == "Literal":
             options = [self._value(option) for option in kind.options]
@@ -317,5 +319,7 @@ class _Source:
         if kind.name == "union":
             return " | ".join(members) + none
         if kind.name in ("list", "set", "dict"):
-            return f"{kind.name}[{'str, ' * (kind.name == 'dict')}{', '.join(members)}]{none}"
+            return (
+                f"{kind.name}[{'str, ' if kind.name == 'dict' else ''}{', '.join(members)}]{none}"
+            )
         return self._use(kind.name) + none

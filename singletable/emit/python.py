@@ -38,7 +38,7 @@ def comment_lines(text: str, indent: str = "") -> list[str]:
     text = re.sub(r"(?i)\b(type|coding|mypy|ruff|fmt|isort|pyright)([:=])", r"\1 \2", text)
     text = re.sub(r"(?i)\b(no)(qa)", r"\1-\2", text)
     lead = f"{indent}# "
-    hanging = lead + "  " * text.startswith("- ")
+    hanging = lead + ("  " if text.startswith("- ") else "")
     return textwrap.wrap(
         _visible(text),
         WIDTH,
@@ -54,8 +54,7 @@ def flat(code: Code) -> str:
     return code.opening + ", ".join(map(flat, code.entries)) + code.closing
 
 
-def laid_out(code: Code, indent: str = "", end: str = "", *, compact: bool = False) -> list[str]:
-    """With `compact`, entries that fit on one line between the brackets go there."""
+def laid_out(code: Code, indent: str = "", end: str = "") -> list[str]:
     if isinstance(code, str):
         return [indent + code + end]
     lines = comment_lines(code.comment, indent)
@@ -64,10 +63,7 @@ def laid_out(code: Code, indent: str = "", end: str = "", *, compact: bool = Fal
     if columns(whole) <= WIDTH and not commented:
         return [*lines, whole]
     lines.append(indent + code.opening)
-    if compact and len(between := indent + INDENT + ", ".join(map(flat, code.entries))) <= WIDTH:
-        lines.append(between)
-    else:
-        lines += (line for entry in code.entries for line in laid_out(entry, indent + INDENT, ","))
+    lines += (line for entry in code.entries for line in laid_out(entry, indent + INDENT, ","))
     return [*lines, indent + code.closing + end]
 
 
@@ -115,9 +111,18 @@ def literal(value: object) -> str:
     return quoted(value) if isinstance(value, str) else repr(value)
 
 
-def bracketed(
-    head: str, entries: Iterable[str], tail: str, depth: int = 0, *, compact: bool = True
-) -> str:
-    """For templates. `head` and `tail` hold the brackets, and empty entries are left out."""
-    group = Brackets(head, [entry for entry in entries if entry], tail)
-    return "\n".join(laid_out(group, INDENT * depth, compact=compact))
+def bracketed(head: str, entries: Iterable[str], tail: str, depth: int = 0) -> str:
+    """For templates: on one line if that fits, and else with full lines of entries.
+
+    `head` and `tail` hold the brackets, and empty entries are left out.
+    """
+    group, indent = Brackets(head, [entry for entry in entries if entry], tail), INDENT * depth
+    if columns(whole := indent + flat(group)) <= WIDTH:
+        return whole
+    lines: list[str] = []
+    for entry in group.entries:
+        if lines and columns(longer := f"{lines[-1]} {entry},") <= WIDTH:
+            lines[-1] = longer
+        else:
+            lines.append(f"{indent}{INDENT}{entry},")
+    return "\n".join([indent + head, *lines, indent + tail])

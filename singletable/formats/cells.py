@@ -132,6 +132,8 @@ def _clock(text: str) -> time:
     found = _CLOCK.fullmatch(text)
     if found is None or (found[3] and not 1 <= int(found[1]) <= 12):
         raise ValueError(text)
-    hour = int(found[1]) % 12 + 12 * (found[3].upper() == "PM") if found[3] else int(found[1])
+    hour = (
+        int(found[1]) % 12 + (12 if found[3].upper() == "PM" else 0) if found[3] else int(found[1])
+    )
     zone = "Z" if (found[4] or "").isalpha() else found[4] or ""
     return time.fromisoformat(f"{hour:02d}{found[2]}{zone}")

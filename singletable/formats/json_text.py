@@ -59,7 +59,7 @@ def _decode(text: str, start: int, indent: int = 0) -> tuple[Any, int]:
         return _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
-        column = error.colno + indent * (error.lineno == 1)
+        column = error.colno + indent if error.lineno == 1 else error.colno
         cause = f"this is not valid JSON: {reason} at character {column}"
         unfinished = bool(_UNFINISHED.fullmatch(text, error.pos))
         raise BadJson(cause, error.lineno, unfinished=unfinished) from None

@@ -351,6 +351,27 @@ class PlainRows:
     ) -> tuple[EntityDesign, Item, str]:
         """Also gives what the row says, as text: the item has generated values besides."""
         entity = self._stated_entity(row) or self.entity_for(tuple(row))
+        items = self._items[entity.name]
+        values, columns, hidden = self._read_columns(entity, row, spelling, convert)
+        given = {name: self._wire(name, row[column], column) for name, column in hidden.items()}
+        if given:
+            values = items.decoder.values(given) | values
+        # A digest of it goes to disk, from which an encrypted value could be guessed.
+        public = values.keys() - items.decoder.encrypted.values()
+        said = sorted((name, _canonical(values[name])) for name in public)
+        if items.versions and not values.get(items.versions.field):
+            values[items.versions.field] = items.versions.first()
+        item = _encode(items, values, columns, sealed=self._encrypts)
+        for name, wire in given.items():
+            if not same(wire, item.get(name)):
+                written = repr(*item[name].values()) if name in item else "nothing"
+                raise Unstorable(f"the row's fields give {written} here", hidden[name])
+        return entity, item, ascii((entity.name, said))
+
+    def _read_columns(
+        self, entity: EntityDesign, row: Mapping[str, Any], spelling: Spelling, convert: Converter
+    ) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
+        """The fields' values, the column of each field, and that of each hidden attribute."""
         items, cells = self._items[entity.name], convert is not from_json
         values: dict[str, Any] = {}
         columns: dict[str, str] = {}
@@ -367,31 +388,16 @@ class PlainRows:
             elif isinstance(role, str):
                 hidden[role] = column
             elif field or (entity.codec.record.has_extras and not self._ignore_others):
+                name, shape = (field.name, field.shape) if field else (column, UNTYPED)
                 try:
-                    shape = field.shape if field else UNTYPED
-                    values[field.name if field else column] = convert(shape, value, spelling)
+                    values[name] = convert(shape, value, spelling)
                 except Unstorable as fault:
-                    told = discreet_fault(
-                        items.codec.record, fault.under(field.name if field else column)
-                    )
+                    told = discreet_fault(items.codec.record, fault.under(name))
                     raise Unstorable(told.reason, column, *told.path[1:]) from None
             else:
                 others.append(column)
         self.refuse_unknown(entity, others)
-        given = {name: self._wire(name, row[column], column) for name, column in hidden.items()}
-        if given:
-            values = items.decoder.values(given) | values
-        # A digest of it goes to disk, from which an encrypted value could be guessed.
-        public = values.keys() - items.decoder.encrypted.values()
-        said = sorted((name, _canonical(values[name])) for name in public)
-        if items.versions and not values.get(items.versions.field):
-            values[items.versions.field] = items.versions.first()
-        item = _encode(items, values, columns, sealed=self._encrypts)
-        for name, wire in given.items():
-            if not same(wire, item.get(name)):
-                written = repr(*item[name].values()) if name in item else "nothing"
-                raise Unstorable(f"the row's fields give {written} here", hidden[name])
-        return entity, item, ascii((entity.name, said))
+        return values, columns, hidden
 
     def _stated_entity(self, row: Mapping[str, Any]) -> EntityDesign | None:
         if len(self.candidates) < 2:
@@ -450,6 +456,6 @@ def _encode(
         missing = f"{items.label} requires a value here"
         raise Unstorable(missing if first["type"] == "missing" else reason, *path) from None
     except (InvalidItem, InvalidKey) as error:
-        hint = " with an offset, or with --timezone" * (error.code == NaiveTime.code)
+        hint = " with an offset, or with --timezone" if error.code == NaiveTime.code else ""
         named = [columns[error.field]] if error.field and error.field in columns else []
         raise Unstorable(f"{error}{hint}", *named) from None

@@ -330,6 +330,10 @@ def _kind(shape: Shape, within: tuple[Shape, ...]) -> DraftType:
         return DraftType(name=cast(DraftTypeName, name), members=(member,))
     if shape.kind == "union" and not shape.tags & {"M", "L"}:
         return DraftType(name="union", members=tuple(_kind(each, within) for each in shape.parts))
+    return _simple_kind(shape)
+
+
+def _simple_kind(shape: Shape) -> DraftType:
     simple = getattr(shape.annotation, "__name__", "")
     if not shape.parts and shape.kind != "serialised" and simple in get_args(DraftTypeName):
         return DraftType(name=cast(DraftTypeName, simple))

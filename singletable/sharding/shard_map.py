@@ -42,7 +42,7 @@ class Move(NamedTuple):
     def __str__(self) -> str:
         if self.adds_table:
             return f'the copy of the reference items to "{self.target}"'
-        shards = f"shard{'s' * (len(self.shards) > 1)} {shards_text(self.shards)}"
+        shards = f"shard{'s' if len(self.shards) > 1 else ''} {shards_text(self.shards)}"
         return f'the move of {shards} from "{self.source}" to "{self.target}"'
 
 

@@ -85,7 +85,8 @@ class Shards:
         # Without these, the command would act on another deployment, or undo the move.
         if (table_name := router.deployment.table_name) is not None:
             command += ["--table-name", table_name]
-        command += ["--leave-unknown"] * leave_unknown
+        if leave_unknown:
+            command.append("--leave-unknown")
         self._mover = Mover(
             router,
             sleep or time.sleep,

@@ -54,7 +54,7 @@ def require_own(context: Context, records: Sequence[StreamRecord], give: str) ->
             raise refusal(
                 context.design,
                 position,
-                f'it comes from "{name}"{f" in {region}" * bool(region)}, which is not {kind} '
+                f'it comes from "{name}"{f" in {region}" if region else ""}, which is not {kind} '
                 f"of this deployment. Give {give}",
             )
 

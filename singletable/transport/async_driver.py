@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from singletable.transport.protocol import Transport
 from singletable.transport.steps import Parallel, Pause, Result, Send, Steps, Take
-from singletable.transport.threads import Errand
+from singletable.transport.threads import CancelScope
 
 
 class AsyncDriver:
@@ -75,12 +75,12 @@ class AsyncDriver:
         return await self._take(effect)
 
     async def _on_thread(self, transport: Transport | None, work: Callable[[], Result]) -> Result:
-        errand = Errand()
-        call = self._pool_of(transport).submit(errand.task(work))
+        scope = CancelScope()
+        call = self._pool_of(transport).submit(scope.task(work))
         try:
             return cast(Result, await asyncio.wrap_future(call))
         except asyncio.CancelledError:
-            errand.abandoned = True
+            scope.abandoned = True
             raise
 
     def _pool_of(self, transport: Transport | None) -> ThreadPoolExecutor:

@@ -103,7 +103,7 @@ class NoUsableReply(Exception):
     """A try ended in a damaged body."""
 
 
-class _Claim:
+class _OwnCall:
     """One call of ours, while botocore works on it."""
 
     attempts = 1
@@ -121,7 +121,7 @@ class _Claim:
         self.earlier = sys.exception()  # what the caller is handling, if anything
 
 
-current_call: ContextVar[_Claim | None] = ContextVar("singletable_call", default=None)
+current_call: ContextVar[_OwnCall | None] = ContextVar("singletable_call", default=None)
 
 
 def install(client: Any) -> None:
@@ -165,7 +165,7 @@ def _are_ours(params: Parameters, ours: Parameters) -> bool:
 
 
 def _hide_request(params: Parameters, context: Parameters, **_: Any) -> None:
-    call: _Claim | None = context.get(CONTEXT_KEY)
+    call: _OwnCall | None = context.get(CONTEXT_KEY)
     if call is None:
         return
     try:
@@ -179,7 +179,7 @@ def _hide_request(params: Parameters, context: Parameters, **_: Any) -> None:
 
 
 def _restore_request(params: Parameters, context: Parameters, **_: Any) -> None:
-    call: _Claim | None = context.get(CONTEXT_KEY)
+    call: _OwnCall | None = context.get(CONTEXT_KEY)
     if call is not None and call.request is not None:
         stand_in, real, params["body"] = call.request
         stand_in.update(real)
@@ -204,7 +204,7 @@ def _hide_reply(operation_model: Any, response_dict: Parameters, **_: Any) -> No
 
 
 def _parse_reply(response_dict: Any, parsed_response: Any, context: Parameters, **_: Any) -> None:
-    call: _Claim | None = context.get(CONTEXT_KEY)
+    call: _OwnCall | None = context.get(CONTEXT_KEY)
     if call is None:
         return
     body, call.reply, call.fault = call.reply, None, None
@@ -231,7 +231,7 @@ def _stop_doubtful_retry(
     attempts: int,
     **_: Any,
 ) -> None:
-    call: _Claim | None = request_dict["context"].get(CONTEXT_KEY)
+    call: _OwnCall | None = request_dict["context"].get(CONTEXT_KEY)
     if call is None:
         call = current_call.get()
         # Ours all the same, if a handler replaced its parameters before it could be claimed, or
@@ -254,7 +254,7 @@ def _stop_doubtful_retry(
         raise exceptions.ClientError(response[1], operation.name)
 
 
-def _carry_throttling(call: _Claim, reply: Parameters) -> None:
+def _carry_throttling(call: _OwnCall, reply: Parameters) -> None:
     """botocore gives back only the last try's reply, so that one must tell of the others."""
     if call.throttling:
         reply.setdefault("ResponseMetadata", {})[EARLIER_THROTTLING] = call.throttling
@@ -347,7 +347,7 @@ class Boto3Transport:
         """A copy of the reply, so the caller may take members out; a Stubber keeps the original."""
         if self.is_async:
             raise InvalidRequest("an aiobotocore client needs AsyncDatabase")
-        call, idle = _Claim(operation, parameters, once), None
+        call, idle = _OwnCall(operation, parameters, once), None
         token = current_call.set(call)
         try:
             client = self.client
@@ -364,7 +364,7 @@ class Boto3Transport:
     async def send_async(
         self, operation: str, parameters: dict[str, Any], *, once: bool = False
     ) -> Any:
-        call = _Claim(operation, parameters, once)
+        call = _OwnCall(operation, parameters, once)
         token = current_call.set(call)
         try:
             return dict(await getattr(self.client, xform_name(operation))(**parameters))
@@ -418,7 +418,7 @@ def _prepared(client: Any) -> Any:
     return client
 
 
-def _refusal_for(error: Exception, call: _Claim) -> Refusal:
+def _refusal_for(error: Exception, call: _OwnCall) -> Refusal:
     raise_if_from_signal(error, call.earlier)
     if isinstance(error, exceptions.ClientError):
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from singletable.errors import InvalidRequest
 from singletable.transport.curl import CurlClient
 from singletable.transport.steps import Parallel, Pause, Result, Send, Steps, Take
-from singletable.transport.threads import Errand
+from singletable.transport.threads import CancelScope
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -88,7 +88,7 @@ def _run_in_threads(effect: Parallel) -> list[Any]:
     futures: list[Future[Any]] = [Future() for _ in effect.operations]
     waiting = deque(zip(effect.operations, futures, strict=True))
     interruptions: list[BaseException] = []
-    errand = Errand()
+    scope = CancelScope()
 
     def work() -> None:
         while True:
@@ -101,18 +101,18 @@ def _run_in_threads(effect: Parallel) -> list[Any]:
             except BaseException as error:
                 if not isinstance(error, Exception):
                     interruptions.append(error)
-                    errand.abandoned = True
+                    scope.abandoned = True
                 future.set_exception(error)
 
     try:
         with suppress(RuntimeError):  # the process is exiting, or has all the threads it may
             for _ in range(min(effect.most, len(futures)) - 1):
-                _pool(os.getpid()).submit(errand.task(work))
+                _pool(os.getpid()).submit(scope.task(work))
         work()
         for future in futures:
             future.exception()  # waits
     except BaseException:
-        errand.abandoned = True
+        scope.abandoned = True
         waiting.clear()
         raise
     if interruptions:

@@ -11,7 +11,7 @@ class Abandoned(BaseException):
     """Ends a thread's work. The caller has its own exception, and never sees this one."""
 
 
-class Errand:
+class CancelScope:
     """Work that other threads do for this one."""
 
     abandoned = False
@@ -26,15 +26,15 @@ class Errand:
         return partial(context.run, _traced(work))
 
 
-_current: ContextVar[Errand | None] = ContextVar("singletable_errand", default=None)
+_current: ContextVar[CancelScope | None] = ContextVar("singletable_cancel_scope", default=None)
 
 
 def stop_if_abandoned() -> None:
-    errand = _current.get()
-    while errand is not None:
-        if errand.abandoned:
+    scope = _current.get()
+    while scope is not None:
+        if scope.abandoned:
             raise Abandoned
-        errand = errand.outer
+        scope = scope.outer
 
 
 def _traced(work: Callable[[], Any]) -> Callable[[], Any]:

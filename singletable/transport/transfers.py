@@ -197,8 +197,8 @@ def _limited(multi: Any) -> Any:
 class Lane:
     """Connections over which one thread keeps several requests in flight."""
 
-    def __init__(self, spare: list["Lane"]) -> None:
-        self._spare, self._multi, self.used = spare, _limited(pycurl.CurlMulti()), now()
+    def __init__(self, idle: list["Lane"]) -> None:
+        self._idle, self._multi, self.used = idle, _limited(pycurl.CurlMulti()), now()
         self.flying: dict[pycurl.Curl, tuple[Transfer, Any]] = {}
 
     def add(self, transfer: Transfer, owner: Any) -> None:
@@ -234,7 +234,7 @@ class Lane:
         while self.flying:
             self._multi.remove_handle(self.flying.popitem()[0])
         self.used = now()
-        self._spare.append(self)
+        self._idle.append(self)
 
 
 class _LoopLane:
@@ -260,12 +260,12 @@ class Pool:
 
     def _start(self) -> None:
         self._single: list[Transfer] = []  # each with a connection of its own
-        self._spare: list[Transfer] = []  # for lanes, which keep the connections
+        self._idle: list[Transfer] = []  # for lanes, which keep the connections
         self._lanes: list[Lane] = []
         self._loops: dict[asyncio.AbstractEventLoop, _LoopLane] = {}
 
     def close(self) -> None:
-        for kept in (self._single, self._spare, self._lanes):
+        for kept in (self._single, self._idle, self._lanes):
             kept.clear()
         for loop, lane in list(self._loops.items()):
             if not lane.flying and self._loops.pop(loop, None) is not None:
@@ -297,7 +297,7 @@ class Pool:
         return transfer.outcome(failure)
 
     def prepared(self, operation: str, parameters: dict[str, Any], body: bytes) -> Transfer:
-        return self._loaded(self._spare, operation, parameters, body)
+        return self._loaded(self._idle, operation, parameters, body)
 
     def lane(self) -> Lane:
         return _latest(self._lanes) or Lane(self._lanes)

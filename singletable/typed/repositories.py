@@ -3,14 +3,18 @@
 These are protocols. `db[Order]` implements them, and takes its docstrings from here.
 """
 
-from collections.abc import AsyncIterable, Iterable
-from typing import Protocol, Self, TypeVar
+from collections.abc import AsyncIterable, Coroutine, Iterable
+from typing import Any, Protocol, Self, TypeVar
 
 from singletable.runtime import Condition, InvalidHandler, Page
 
 Model = TypeVar("Model")
 Key_contra = TypeVar("Key_contra", contravariant=True)
 Model_co = TypeVar("Model_co", covariant=True)
+# A generated client declares each call once, and says per kind of repository what it gives.
+Written_co = TypeVar("Written_co", covariant=True)
+Found_co = TypeVar("Found_co", covariant=True)
+Awaited = Coroutine[Any, Any, Model_co]
 
 
 class Scan(Protocol[Model_co]):

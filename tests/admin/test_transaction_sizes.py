@@ -10,7 +10,9 @@ from tests.admin.designs import users
 from tests.sharding.shop import Clock, User, shop
 
 COUNT = 60
-UNIQUE = users(Key("NAME#{name}", "USER", index="gsi1"), entity={"unique": ["name"]}, name=str)
+UNIQUE = users(
+    Key("NAME#{name}", "USER", index="gsi1"), entity={"unique": {"name": "{name}"}}, name=str
+)
 
 
 def load_rows(dynamodb, folder):

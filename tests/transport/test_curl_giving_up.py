@@ -8,7 +8,7 @@ import pytest
 from singletable import AsyncDatabase, CurlClient, Database
 from singletable.transport import transfers
 from singletable.transport.settings import Settings
-from singletable.transport.threads import Abandoned, Errand
+from singletable.transport.threads import Abandoned, CancelScope
 from tests.transport.conftest import NO_WAIT
 from tests.transport.scripted import FOUND, KEY, NOTE, Note, error, reply, stall, table
 
@@ -21,8 +21,8 @@ def many(count):
 def test_a_thread_whose_caller_has_left_tries_nothing_again(
     make_curl_client, server, count, in_flight
 ):
-    errand = Errand()
-    all_sent = threading.Barrier(in_flight, lambda: setattr(errand, "abandoned", True), timeout=10)
+    scope = CancelScope()
+    all_sent = threading.Barrier(in_flight, lambda: setattr(scope, "abandoned", True), timeout=10)
 
     def throttle(handler):
         all_sent.wait()
@@ -31,16 +31,16 @@ def test_a_thread_whose_caller_has_left_tries_nothing_again(
     server.script, server.usual = [throttle] * in_flight, reply({})
     notes = Database(table, make_curl_client(), retry=NO_WAIT)[Note]
     with pytest.raises(Abandoned):
-        errand.task(lambda: notes.put_many(many(count)))()
+        scope.task(lambda: notes.put_many(many(count)))()
     assert len(server.requests) == in_flight
 
 
 def test_nor_does_it_under_the_kit(dynamodb):
-    errand, notes = Errand(), dynamodb.open(table, client=CurlClient())[Note]
+    scope, notes = CancelScope(), dynamodb.open(table, client=CurlClient())[Note]
     dynamodb.faults.throttle()
-    dynamodb.before_request(lambda _: setattr(errand, "abandoned", True))
+    dynamodb.before_request(lambda _: setattr(scope, "abandoned", True))
     with pytest.raises(Abandoned):
-        errand.task(lambda: notes.put(NOTE))()
+        scope.task(lambda: notes.put(NOTE))()
     assert dynamodb.items("notes") == []
 
 

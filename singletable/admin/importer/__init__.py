@@ -78,7 +78,7 @@ def import_table(table: TableOutline, origin: str, *, keep_gaps: bool = False) -
         if draft.type_attribute not in (None, inference.library.type_attribute):
             remarks += ["", f"Guessed: {draft.type_attribute} tells which entity an item is."]
     if notes or warnings:
-        remarks += [*[""] * bool(remarks), "To look at:"]
+        remarks += [*([""] if remarks else []), "To look at:"]
         remarks += ["- " + note.partition("\n")[0] for note in warnings + notes]
     title = f"The table {table.name}, imported from {origin}."
     return Imported(render_model(table, draft, title, remarks), draft, notes, warnings)
@@ -121,7 +121,7 @@ def _sorted_samples(
                 samples.append(sample)
     notes += _first_few(
         [
-            f"The sample on line {line} is left out.\n{f'{column}: ' * bool(column)}{cause}."
+            f"The sample on line {line} is left out.\n{f'{column}: ' if column else ''}{cause}."
             for line, column, cause in refused
         ]
     )
@@ -345,7 +345,6 @@ class _Inference:
                 )
 
     def _note(self, draft: ModelDraft, faults: list[str]) -> None:
-        table, notes = self.table, self.notes
         self.warnings += _first_few(faults)
         self.warnings += [each for drafter in self.drafters for each in drafter.warnings]
         self.warnings += [
@@ -361,6 +360,11 @@ class _Inference:
             if (word := drafter.group.fixed_partition) and not word.isupper()
         ]
         self.warnings += self._ttl_warnings(draft)
+        self._warn_of_unexplained_guards()
+        self._note_what_is_left_out(draft)
+
+    def _note_what_is_left_out(self, draft: ModelDraft) -> None:
+        table, notes = self.table, self.notes
         notes += [note for drafter in self.drafters for note in drafter.notes]
         if draft.overlapping_keys:
             notes.append(f"Some entities' keys can be equal; only {draft.type_attribute} differs.")
@@ -374,7 +378,9 @@ class _Inference:
         kept = [group.facet for group in self.groups]
         if lost := [facet.name for facet in table.facets if facet not in kept]:
             notes.append(f"These facets share another entity's keys and class: {listed(lost)}.")
-        partition = table.primary.partition[0].name
+
+    def _warn_of_unexplained_guards(self) -> None:
+        partition = self.table.primary.partition[0].name
         texts = {guard[partition]["S"] for guard in self.guards}
         if unknown := texts.difference(*(drafter.explained for drafter in self.drafters)):
             rules = {

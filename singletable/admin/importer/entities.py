@@ -160,6 +160,32 @@ class EntityDrafter:
                 )
         return updated
 
+    def _take_as_version(self, name: str, counts: set[Decimal]) -> bool:
+        """Whether a field with a version's name is one. It warns either way."""
+        fields, library = self.templates.fields, self.templates.library
+        # The same number in every item, other than the first, is more likely a schema's.
+        is_counter = min(counts, default=0) >= 1 and (len(counts) > 1 or counts == {1})
+        subject = f"{self.label}.{name}"
+        if self._is_replicated:
+            self.warnings.append(
+                f"{subject} is taken as an ordinary number, since a table with replicas cannot "
+                "have version=. If writers check it, raise it in each write of your own."
+            )
+            return False
+        if library.has_versions and (is_counter or library.name):
+            changes = {"kind": DraftType(name="int"), "optional": True, "default": 0}
+            fields[name] = fields[name].model_copy(update=changes)
+            self.warnings.append(
+                f"{subject} is taken as a version, which each write checks and raises. If it "
+                "is an ordinary number, remove version=."
+            )
+            return True
+        self.warnings.append(
+            f"{subject} is taken as an ordinary number. If writers check and raise it, add "
+            f'version="{name}", or they will miss the writes of this model.'
+        )
+        return False
+
     def _version(self, keys: Sequence[KeyDraft]) -> str | None:
         keyed = template_fields(*(each for key in keys for each in key.partition + key.sort))
         fields, library = self.templates.fields, self.templates.library
@@ -168,30 +194,8 @@ class EntityDrafter:
             for name, field in fields.items()
             if field.kind.name == "int" and name not in keyed
         }
-        for name in filter(is_version, numbers):
-            field, counts = fields[name], numbers[name]
-            # The same number in every item, other than the first, is more likely a schema's.
-            is_counter = min(counts, default=0) >= 1 and (len(counts) > 1 or counts == {1})
-            subject = f"{self.label}.{name}"
-            if self._is_replicated:
-                self.warnings.append(
-                    f"{subject} is taken as an ordinary number, since a table with replicas cannot "
-                    "have version=. If writers check it, raise it in each write of your own."
-                )
-                return None
-            if library.has_versions and (is_counter or library.name):
-                changes = {"kind": DraftType(name="int"), "optional": True, "default": 0}
-                fields[name] = field.model_copy(update=changes)
-                self.warnings.append(
-                    f"{subject} is taken as a version, which each write checks and raises. If it "
-                    "is an ordinary number, remove version=."
-                )
-                return name
-            self.warnings.append(
-                f"{subject} is taken as an ordinary number. If writers check and raise it, add "
-                f'version="{name}", or they will miss the writes of this model.'
-            )
-            return None
+        if name := next(filter(is_version, numbers), None):
+            return name if self._take_as_version(name, numbers[name]) else None
         counters = [name for name, counts in numbers.items() if min(counts, default=0) >= 1]
         if library.name and library.has_versions and counters:
             self.warnings.append(
@@ -297,13 +301,12 @@ class EntityDrafter:
         self, index: IndexOutline, key: KeyDraft, inside: list[int], gaps: list[int], hint: str
     ) -> KeyDraft:
         """`hint` says what the samples that lack the key have in common."""
-        items, by_attribute = self.group.items, self.templates.by_attribute
-        lacking = [each for each in index.attributes if each.name not in items[gaps[0]]]
+        items = self.group.items
         primary = [name for name, _ in self.table.primary.attributes]
         examples = [key_text({name: items[at][name] for name in primary}) for at in gaps[:5]]
         shown = f"\nSee {'; '.join(examples)}."
         found = (
-            f"{len(gaps)} of {len(items)} {self.label} samples lack{'s' * (len(gaps) == 1)} "
+            f"{len(gaps)} of {len(items)} {self.label} samples lack{'s' if len(gaps) == 1 else ''} "
             f"the keys of {index.name}"
         )
         found += f". {hint} No when= says that." if hint else " for no visible reason."
@@ -321,7 +324,16 @@ class EntityDrafter:
             )
             comment = f"Guessed: every item belongs in {index.name}, though some samples are not."
             return key.model_copy(update={"comment": key.comment or comment})
-        # A field that only this key holds is None in exactly the items that lack it.
+        name = self._membership_field(index, inside, items[gaps[0]])
+        self.warnings.append(
+            f"{found} So an item is in {index.name} only while its {name} is set.{shown}"
+        )
+        return self._key(index).model_copy(update={"when": key.when, "comment": key.comment})
+
+    def _membership_field(self, index: IndexOutline, inside: list[int], outsider: Item) -> str:
+        """Adds a field that only this key holds, and is None in exactly the items that lack it."""
+        by_attribute = self.templates.by_attribute
+        lacking = [each for each in index.attributes if each.name not in outsider]
         attribute = next((a for a in lacking if ":raw}" in by_attribute[a.name]), lacking[0])
         template = by_attribute[attribute.name]
         slot = re.search(r"(?<!\{)\{(\w+):raw\}", template)
@@ -338,10 +350,7 @@ class EntityDrafter:
         comment = f"Guessed: an item is in {index.name} only while this is set."
         fields = self.templates.fields
         fields[name] = fields[name].model_copy(update={"comment": comment})
-        self.warnings.append(
-            f"{found} So an item is in {index.name} only while its {name} is set.{shown}"
-        )
-        return self._key(index).model_copy(update={"when": key.when, "comment": key.comment})
+        return name
 
 
 def starter_patterns(design: Design, draft: ModelDraft) -> tuple[PatternDraft, ...]:

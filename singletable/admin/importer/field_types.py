@@ -116,16 +116,21 @@ def written_as(shape: scalars.Textual, texts: Sequence[str]) -> bool:
     return False
 
 
+def _of_numbers(attribute: str, wires: Sequence[Wire]) -> DraftType:
+    last_word = words(attribute)[-1:]
+    if any(map(_TIME_WORDS.fullmatch, last_word)) and (kind := time_kind(wires)):
+        return kind
+    is_measure = any(map(_MEASURES.fullmatch, last_word))
+    is_whole = all(Decimal(wire["N"]) == int(Decimal(wire["N"])) for wire in wires)
+    return DraftType(name="int" if is_whole and not is_measure else "Decimal")
+
+
 def _of_tag(attribute: str, tag: str, wires: Sequence[Wire], level: int) -> DraftType:
     contents = [wire[tag] for wire in wires]
     if tag == "S":
         return time_kind(wires) or (DATE if written_as(scalars.DATE, contents) else TEXT)
     if tag == "N":
-        if any(map(_TIME_WORDS.fullmatch, words(attribute)[-1:])) and (kind := time_kind(wires)):
-            return kind
-        measure = any(map(_MEASURES.fullmatch, words(attribute)[-1:]))
-        whole = all(Decimal(text) == int(Decimal(text)) for text in contents)
-        return DraftType(name="int" if whole and not measure else "Decimal")
+        return _of_numbers(attribute, wires)
     if tag == "B" and not level and all(map(is_ciphertext, wires)):
         return ANY.model_copy(update={"form": Encrypted().name})
     if tag == "NS":

@@ -116,7 +116,7 @@ def _shape(
     return tuple(shape)
 
 
-def _by_shape(table: TableOutline, samples: Sequence[Sample]) -> list[SampleGroup]:
+def _by_exact_shape(table: TableOutline, samples: Sequence[Sample]) -> list[SampleGroup]:
     facets = {facet.name: facet for facet in table.facets}
     exact: dict[tuple[str | None, KeyShape], SampleGroup] = {}
     sorts = Counter(s.item[name].get("S", "") for s in samples for name, _ in table.primary.sort)
@@ -131,7 +131,11 @@ def _by_shape(table: TableOutline, samples: Sequence[Sample]) -> list[SampleGrou
             shape = plainer
         group = SampleGroup([], facets.get(facet or ""), shapes={shape})
         exact.setdefault((facet, shape), group).items.append(item)
-    groups = list(exact.values())
+    return list(exact.values())
+
+
+def _by_shape(table: TableOutline, samples: Sequence[Sample]) -> list[SampleGroup]:
+    groups = _by_exact_shape(table, samples)
     keys = {attribute.name for attribute in table.primary.attributes}
 
     def skeleton(group: SampleGroup) -> Hashable:
@@ -218,38 +222,56 @@ def _type_attribute(table: TableOutline, groups: list[SampleGroup]) -> str | Non
     """An attribute whose values go together with the shapes of keys, or with sets of attributes."""
     items = [item for group in groups for item in group.items]
     primary = {attribute.name for attribute in table.primary.attributes}
-    scores = {}
-    for name in sorted({name for item in items for name in item} - primary):
-        values = [item[name].get("S", "") for item in items if name in item]
-        is_hinted = not _TYPE_WORDS.isdisjoint(words(name)[-1:])
-        is_named = is_hinted and set(words(name)) <= _TYPE_WORDS | _ITEM_WORDS
-        is_whole = len(values) == len(items)
-        kinds = set(values)
-        if len(kinds) > MOST_SHAPES or not all(re.fullmatch(r"\D[^#]{0,59}", v) for v in kinds):
-            continue
-        if not is_whole and (
-            not is_hinted or name in table.key_attributes or 2 * len(values) <= len(items)
-        ):
-            continue
+    names = sorted({name for item in items for name in item} - primary)
+    candidates = [_TypeCandidate(n, groups) for n in names if _may_be_type(table, n, items)]
+    likely = [each for each in candidates if each.is_type()]
+    return max(likely, key=_TypeCandidate.merit).name if likely else None
+
+
+def _hints_at_type(name: str) -> bool:
+    return not _TYPE_WORDS.isdisjoint(words(name)[-1:])
+
+
+def _may_be_type(table: TableOutline, name: str, items: Sequence[Item]) -> bool:
+    """Whether it holds a few short words, in every item or, with a fitting name, in most."""
+    values = [item[name].get("S", "") for item in items if name in item]
+    kinds = set(values)
+    if len(kinds) > MOST_SHAPES or not all(re.fullmatch(r"\D[^#]{0,59}", v) for v in kinds):
+        return False
+    is_in_most = 2 * len(values) > len(items) and name not in table.key_attributes
+    return len(values) == len(items) or (is_in_most and _hints_at_type(name))
+
+
+class _TypeCandidate:
+    """The evidence that one attribute tells the entities apart."""
+
+    def __init__(self, name: str, groups: list[SampleGroup]) -> None:
+        self.name, self._groups = name, groups
+        self._items = [item for group in groups for item in group.items]
+        self._layouts = defaultdict(set)  # by each of its values, the items' sets of attributes
+        for item in (item for item in self._items if name in item):
+            self._layouts[item[name]["S"]].add(frozenset(item))
         per_group = [{item[name]["S"] for item in g.items if name in item} for g in groups]
-        follows_keys = len(kinds) > 1 and all(len(each) <= 1 for each in per_group)
-        echoes = sum(_echoes(each, group) for each, group in zip(per_group, groups, strict=True))
-        layouts = defaultdict(set)
-        for item in (item for item in items if name in item):
-            layouts[item[name]["S"]].add(frozenset(item))
-        distinct = len({frozenset().union(*each) for each in layouts.values()})
-        if is_named:
-            is_type = follows_keys or 2 * distinct > len(kinds) > 1 < distinct
-            is_type = is_type or "entity" in words(name) or (len(kinds) == 1 and echoes > 0)
-        else:
-            # Taken wrongly, a status would vanish from the model and its other values be refused.
-            repeats = len(kinds) == len(groups) and len(items) >= 2 * len(kinds)
-            is_echoed = echoes == len(groups) or (repeats and 2 * echoes > len(groups))
-            is_type = follows_keys and is_echoed and not is_generic(name)
-            is_type = is_type or (is_hinted and not follows_keys and _stand_apart(layouts))
-        if is_type:
-            scores[name] = (is_named, is_whole, follows_keys, echoes, len(kinds))
-    return max(scores, key=scores.__getitem__, default=None)
+        self._follows_keys = len(self._layouts) > 1 and all(len(each) <= 1 for each in per_group)
+        self._echoes = sum(map(_echoes, per_group, groups))
+        self._is_named = _hints_at_type(name) and set(words(name)) <= _TYPE_WORDS | _ITEM_WORDS
+
+    def merit(self) -> tuple[bool, bool, bool, int, int]:
+        is_whole = all(self.name in item for item in self._items)
+        return self._is_named, is_whole, self._follows_keys, self._echoes, len(self._layouts)
+
+    def is_type(self) -> bool:
+        kinds, groups, echoes = len(self._layouts), len(self._groups), self._echoes
+        if self._is_named:
+            distinct = len({frozenset().union(*each) for each in self._layouts.values()})
+            tells_apart = self._follows_keys or (min(kinds, distinct) > 1 and 2 * distinct > kinds)
+            return tells_apart or "entity" in words(self.name) or (kinds == 1 and echoes > 0)
+        # Taken wrongly, a status would vanish from the model and its other values be refused.
+        if not self._follows_keys:
+            return _hints_at_type(self.name) and _stand_apart(self._layouts)
+        repeats = kinds == groups and len(self._items) >= 2 * kinds
+        is_echoed = echoes == groups or (repeats and 2 * echoes > groups)
+        return is_echoed and not is_generic(self.name)
 
 
 def _stand_apart(layouts: Mapping[str, set[frozenset[str]]]) -> bool:
@@ -297,7 +319,7 @@ def _by_version(
         for item in group.items:
             versions[item.get(str(library.type_version), {}).get("S", "")].append(item)
         for version, items in sorted(versions.items()):
-            title = f"{group.type_name or ''}{f' v{version}' * (len(versions) > 1)}"
+            title = f"{group.type_name or ''}{f' v{version}' if len(versions) > 1 else ''}"
             shapes = {_shape(table, item) for item in items}
             groups.append(SampleGroup(items, group.facet, title=title, shapes=shapes))
     return groups
@@ -328,21 +350,25 @@ def _add_facets(table: TableOutline, groups: list[SampleGroup], type_attribute: 
         members[0].declared += [name for name in facet.attributes if name not in seen]
 
 
+def _stand_in_key(attribute: str, alias: str) -> str:
+    """The alias, with each part that is no fixed word as a placeholder."""
+    parts = alias.split("#")
+
+    def is_kept(position: int, part: str) -> bool:
+        is_label = part != attribute and segments.is_word(part) and part.isupper()
+        is_prefix = len(parts) > 1 and position == 0 and not re.search("(?i)id$|date$", part)
+        is_word = is_prefix or (is_label and not is_generic(part))
+        return bool(not part or segments.placeholder(part) or is_word)
+
+    return "#".join(part if is_kept(at, part) else f"<{part}>" for at, part in enumerate(parts))
+
+
 def _unsampled(table: TableOutline, facet: Facet | None, *, prefixed: bool) -> SampleGroup:
     """With `prefixed`, its key gets a label of its own unless the aliases show one."""
     item: Item = {}
     for name, kind in table.primary.attributes:
-        parts = ((facet and facet.aliases.get(name)) or name).split("#")
-        stand_ins = [
-            part
-            if not part
-            or segments.placeholder(part)
-            or (part != name and segments.is_word(part) and part.isupper() and not is_generic(part))
-            or (len(parts) > 1 and position == 0 and not re.search("(?i)id$|date$", part))
-            else f"<{part}>"
-            for position, part in enumerate(parts)
-        ]
-        item[name] = {kind: {"S": "#".join(stand_ins), "N": "0", "B": b"0"}[kind]}
+        text = _stand_in_key(name, (facet and facet.aliases.get(name)) or name)
+        item[name] = {kind: {"S": text, "N": "0", "B": b"0"}[kind]}
     texts = {name: wire["S"] for name, wire in item.items() if "S" in wire}
     parts = [part for text in texts.values() for part in text.split("#")]
     label = ""
@@ -382,32 +408,46 @@ class Vocabulary:
     def _class_name(self, group: SampleGroup) -> str:
         if name := group.title or group.type_name or (not group.facet and group.fixed_partition):
             return class_name(name)
-        facet = group.facet and singular(group.facet.name)
-        if facet and sum(other.facet is group.facet for other in self._groups) == 1:
-            return class_name(facet)
-        owner = facet or next(iter(_labels(group, 0)), "")
-        sorts = _labels(group, 1) if self._table.primary.sort else []
-        own = next(iter(sorts), "") if facet else " ".join(sorts[-2:])
-        if not facet and (qualifiers := _labels(group, 0)[1:]):
-            return class_name(f"{owner} {singular(qualifiers[-1])}")
-        if (
-            not facet
-            and len(self._groups) == 1
-            and (len(owner) < 3 or not self._is_labelled(group))
-        ):
-            return class_name(singular(self._table.name))
-        if not self._table.primary.sort or own.lower() in _HEADS or words(own) == words(owner):
-            return class_name(owner or singular(self._table.name))
+        return class_name(self._facet_name(group) if group.facet else self._name_in_keys(group))
+
+    def _facet_name(self, group: SampleGroup) -> str:
+        assert group.facet is not None
+        facet = singular(group.facet.name)
+        if sum(other.facet is group.facet for other in self._groups) == 1:
+            return facet
+        own = next(iter(self._sort_labels(group)), "")
+        return facet if self._is_head(facet, own) else self._child_name(group, facet, own)
+
+    def _name_in_keys(self, group: SampleGroup) -> str:
+        owner, *qualifiers = _labels(group, 0) or [""]
+        if qualifiers:
+            return f"{owner} {singular(qualifiers[-1])}"
+        if len(self._groups) == 1 and (len(owner) < 3 or not self._is_labelled(group)):
+            return singular(self._table.name)
+        own = " ".join(self._sort_labels(group)[-2:])
+        if self._is_head(owner, own):
+            return owner or singular(self._table.name)
         is_marker = all(None not in shape[1] for shape in group.shapes)
-        stands_alone = not (facet or is_marker) and len(own) > 2
-        others = (other for other in self._groups if other is not group)
-        rivals = [g for g in others if own in _labels(g, 0) or _labels(g, 1) == sorts]
-        if stands_alone and not rivals:
-            return class_name(singular(own))
+        if len(own) > 2 and not (is_marker or self._rivals(group, own)):
+            return singular(own)
+        return self._child_name(group, owner, own)
+
+    def _sort_labels(self, group: SampleGroup) -> list[str]:
+        return _labels(group, 1) if self._table.primary.sort else []
+
+    def _is_head(self, owner: str, own: str) -> bool:
+        """Whether an item with these labels is the one that its partition is named for."""
+        return not self._table.primary.sort or own.lower() in _HEADS or words(own) == words(owner)
+
+    def _rivals(self, group: SampleGroup, own: str) -> list[SampleGroup]:
+        others, sorts = (each for each in self._groups if each is not group), _labels(group, 1)
+        return [each for each in others if own in _labels(each, 0) or _labels(each, 1) == sorts]
+
+    def _child_name(self, group: SampleGroup, owner: str, own: str) -> str:
         # A link to another facet's items, under a label such as ID.
+        rivals = self._rivals(group, own)
         linked = (g.facet.name for g in rivals if g.facet and _labels(g, 0)[:1] == [own])
-        own = next(linked, own)
-        return class_name(f"{owner} {singular(own) or 'item'}")
+        return f"{owner} {singular(next(linked, own)) or 'item'}"
 
     @staticmethod
     def _is_labelled(group: SampleGroup) -> bool:

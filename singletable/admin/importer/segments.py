@@ -123,10 +123,10 @@ def formats_giving(
     shape = shape_of(kind)
     if shape is None:
         return
-    padded = [f"0{len(pairs[0][1])}d{':raw' * raw_only}"] * (shape.tags == {"N"})
+    padded = [f"0{len(pairs[0][1])}d{':raw' if raw_only else ''}"] if shape.tags == {"N"} else []
     # A time since 1970 keeps its width for centuries, and only a fixed width gives a range.
     first = padded if kind.form else []
-    for spec in (*first, *[f"{case}:raw"] * bool(case), *FORMATS, *padded):
+    for spec in (*first, *([f"{case}:raw"] if case else []), *FORMATS, *padded):
         with suppress(Unstorable, *MISMATCH):
             tried = Slot("", spec, shape, None)
             values: Iterator[tuple[Any, str]] = ((shape.decode(w), text) for w, text in pairs)

@@ -195,8 +195,22 @@ class TemplateDrafter:
                 _keyed(field.kind, pairs), pairs, raw_only=False, case=self._case
             ):
                 self.fields[name] = field.model_copy(update={"kind": _keyed(field.kind, pairs)})
-                return as_literal(found) + segments.slot(name, spec + ":optional" * optional)
+                return as_literal(found) + segments.slot(
+                    name, spec + (":optional" if optional else "")
+                )
         return None
+
+    def _is_label(
+        self, key: Attribute, columns: Sequence[Column], position: int, text: str
+    ) -> bool:
+        """Whether the text that every sample has in one of a key's several parts is fixed."""
+        first = [next(iter(column.values())) for column in columns]
+        if segments.labels_among(first)[position] and not self._name_parts(key.name, len(columns)):
+            return True
+        if position < len(columns) - 1:
+            return text in self._vocabulary.labels
+        is_marker = len(columns[position]) > 2 and len(text) > 3 and text.isupper()
+        return key in self.table.primary.sort and is_marker and segments.is_word(text)
 
     def _is_literal(self, key: Attribute, columns: Sequence[Column], position: int) -> bool:
         text, *others = set(columns[position].values())
@@ -208,13 +222,7 @@ class TemplateDrafter:
         is_sort = any(key in index.sort for index in (self.table.primary, *self.table.indexes))
         repeated = len(columns[position]) > 1
         if len(columns) > 1:
-            first = [next(iter(column.values())) for column in columns]
-            named_part = self._name_parts(key.name, len(columns))
-            is_label = segments.labels_among(first)[position] and not named_part
-            is_end = position == len(columns) - 1 and key in self.table.primary.sort
-            is_marker = len(columns[position]) > 2 and len(text) > 3 and text.isupper()
-            is_known = text in self._vocabulary.labels and position < len(columns) - 1
-            return is_label or is_known or (is_end and is_marker and segments.is_word(text))
+            return self._is_label(key, columns, position, text)
         if not segments.is_word(text):
             return key in self.table.primary.sort and repeated and bool(re.match(r"\D?\d$", text))
         own_name = words(text) == words(self._vocabulary.classes[self.group])
@@ -234,29 +242,13 @@ class TemplateDrafter:
         is_primary = key in self.table.primary.attributes
         found: list[tuple[bool, int, str, str]] = []
         kinds: dict[str, DraftType] = {}
-        for name, wires in self.values.items():
-            pairs = [(wire, text) for at, text in column.items() if (wire := wires[at])]
-            field = self.fields[name]
-            # A read takes a field from the table's key where the item lacks its attribute.
-            may_lack = is_primary and (field.key_only or field.attribute not in self._keys)
-            if not pairs or (len(pairs) < len(column) and not may_lack):
-                continue
-            case, kinds[name] = None if field.key_only else self._case, _keyed(field.kind, pairs)
-            spec = next(formats_giving(kinds[name], pairs, raw_only=raw_only, case=case), None)
-            if spec is None or (len(pairs) < len(column) and spec not in ("raw", "")):
-                continue
-            if is_primary and (spec == "sha256" or "%" in spec):
-                continue
-            # One user "al" whose name is "Al" does not make the name the key.
-            is_named = bool(label) and abbreviates(label, name)
-            is_recased = spec in ("lower", "lower:raw", "upper:raw") and not case
-            if is_recased and len(set(texts)) < 3 and not is_named:
-                continue
+        for name in self.values:
             # Many attributes hold the 1 of order-1 by chance, so a short rest needs a fitting name.
             if joined and min(map(len, texts)) < 8 and not abbreviates(label, name):
                 continue
-            if self._is_credible(name, label, [text for _, text in pairs]):
-                found.append((not is_named, len(found), name, spec))
+            if giving := self._format_of(name, column, label, key, raw_only=raw_only):
+                kinds[name], spec = giving
+                found.append((not (label and abbreviates(label, name)), len(found), name, spec))
         if not found:
             return None
         is_unnamed, _, name, spec = min(found)
@@ -268,6 +260,28 @@ class TemplateDrafter:
         if name not in self._labels and spec == "raw":
             self._vocabulary.learn(label, texts, name)
         return segments.slot(name, spec)
+
+    def _format_of(
+        self, name: str, column: Column, label: str, key: Attribute, *, raw_only: bool
+    ) -> tuple[DraftType, str] | None:
+        """The type and the format with which this field gives the texts, if that is credible."""
+        field, wires = self.fields[name], self.values[name]
+        is_primary = key in self.table.primary.attributes
+        pairs = [(wire, text) for at, text in column.items() if (wire := wires[at])]
+        # A read takes a field from the table's key where the item lacks its attribute.
+        may_lack = is_primary and (field.key_only or field.attribute not in self._keys)
+        is_lacking = len(pairs) < len(column)
+        if not pairs or (is_lacking and not may_lack):
+            return None
+        case, kind = None if field.key_only else self._case, _keyed(field.kind, pairs)
+        spec = next(formats_giving(kind, pairs, raw_only=raw_only, case=case), None)
+        if spec is None or (is_lacking and spec not in ("raw", "")):
+            return None
+        is_lossy = spec == "sha256" or "%" in spec
+        if (is_primary and is_lossy) or (not case and _is_chance(spec, column, label, name)):
+            return None
+        is_credible = self._is_credible(name, label, [text for _, text in pairs])
+        return (kind, spec) if is_credible else None
 
     def _joined_holder(self, column: Column, key: Attribute, raw_only: bool) -> str | None:
         """A known field with a label joined on, as in "user_{user_id}"."""
@@ -333,12 +347,9 @@ class TemplateDrafter:
         is_text = name in self.fields and self.fields[name].kind.name == "str"
         return is_text and self.fields[name].attribute == name and not any(self.values[name])
 
-    def _from_key(
-        self, key: Attribute, columns: Sequence[Column], at: int, label: str, *, raw_only: bool
-    ) -> str:
-        """The slot of a new field, which exists only inside keys."""
-        column, prefix = columns[at], ""
-        texts = list(column.values())
+    def _name_for_part(self, key: Attribute, columns: Sequence[Column], at: int, label: str) -> str:
+        """For the field that one part of a key holds."""
+        texts = list(columns[at].values())
         wanted = self._given_name(key, columns, at)
         if wanted and self.group.sampled:
             self._vocabulary.learn(label, texts, wanted)
@@ -349,12 +360,21 @@ class TemplateDrafter:
         if wanted is None or (wanted in self.fields and len(columns) == 1):
             is_id = key in self.table.primary.partition and len(columns) == 1
             noun = f"{self._vocabulary.classes[self.group]} id" if is_id else key.name
-            wanted = field_name(noun + f" part {at + 1}" * (len(columns) > 1))
+            wanted = field_name(noun + (f" part {at + 1}" if len(columns) > 1 else ""))
             wanted = f"{wanted}_value" if wanted in self._keys else wanted
             if is_id:
                 self._vocabulary.learn(label, texts, wanted)
         elif wanted in self.fields or wanted in self.group.attributes:
             wanted = field_name(f"{key.name} {wanted}" if wanted != key.name else f"{wanted} value")
+        return wanted
+
+    def _from_key(
+        self, key: Attribute, columns: Sequence[Column], at: int, label: str, *, raw_only: bool
+    ) -> str:
+        """The slot of a new field, which exists only inside keys."""
+        column, prefix = columns[at], ""
+        texts = list(column.values())
+        wanted = self._name_for_part(key, columns, at, label)
         kind, spec = _as_stored_in_key(texts, raw_only=raw_only)
         if kind.name == "datetime" and wanted.endswith("_id"):
             wanted = f"{wanted.removesuffix('_id')}_time"
@@ -401,6 +421,12 @@ class TemplateDrafter:
         return segments.slot(name, spec)
 
 
+def _is_chance(spec: str, column: Column, label: str, name: str) -> bool:
+    """One user "al" whose name is "Al" does not make the name the key."""
+    is_recased = spec in ("lower", "lower:raw", "upper:raw")
+    return is_recased and len({*column.values()}) < 3 and not (label and abbreviates(label, name))
+
+
 def _keyed(kind: DraftType, pairs: Sequence[tuple[Wire, str]]) -> DraftType:
     """Only a whole number is padded, whatever its name suggests."""
     is_padded = kind.name == "Decimal" and any(re.fullmatch("0[0-9]+", text) for _, text in pairs)
@@ -411,7 +437,7 @@ def _as_stored_in_key(texts: Sequence[str], *, raw_only: bool) -> tuple[DraftTyp
     """The type and format of what only a key holds."""
     widths = set(map(len, texts))
     if len(widths) == 1 and all(re.fullmatch("[0-9]{2,38}", text) for text in texts):
-        spec = f"0{widths.pop()}d{':raw' * raw_only}"
+        spec = f"0{widths.pop()}d{':raw' if raw_only else ''}"
         if any(text[0] == "0" for text in texts):
             return DraftType(name="int"), spec
         if kind := field_types.time_kind([{"N": text} for text in texts]):

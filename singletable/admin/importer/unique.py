@@ -84,7 +84,7 @@ class UniqueDrafter:
             template="#".join(f"{{{name}}}" for name in (*template_fields(scope), field.name)),
             key=KeyDraft(
                 partition=(f"{ONETABLE_GUARD}{scope}{as_literal(middle)}{{{field.name}:raw}}",),
-                sort=(ONETABLE_GUARD,) * (len(self._primary) - 1),
+                sort=((ONETABLE_GUARD,) if len(self._primary) - 1 else ()),
             ),
             attributes=own,
         )

@@ -16,10 +16,10 @@ from singletable.runtime import (
     DerivedWrite,
     Footprint,
     Packer,
-    Plan,
     Prepared,
     Target,
     Write,
+    WritePlan,
 )
 from singletable.transport.steps import Steps, chunks, together
 from singletable.transport.sync_driver import run
@@ -55,7 +55,7 @@ class Restore(Write):
         most = super().footprint
         return most if self.checks.overwrite else most._replace(actions=1 + len(self.claims))
 
-    def prepare(self, plan: Plan) -> Prepared:
+    def prepare(self, plan: WritePlan) -> Prepared:
         checks, stored = self.checks, plan.stored(self.key)
         claims = [each.claim() for each in self.claims]
         if checks.overwrite:

@@ -16,10 +16,10 @@ from singletable.runtime import (
     Context,
     DerivedItem,
     DerivedWrite,
-    Plan,
     Prepared,
     Requirement,
     Target,
+    WritePlan,
     classify,
 )
 
@@ -129,7 +129,7 @@ class RepairPlanner:
 
     def _planned(self, repair: Repair) -> Repair:
         self._found[self._design.identity(repair.stored)] = repair.stored
-        plan = Plan(self._design, self._found, self._context.now())
+        plan = WritePlan(self._design, self._found, self._context.now())
         plan.add(0, Prepared([*repair.own.values()], derived=repair.derived))
         repair.actions, repair.units = [each.action for each in plan.actions()], plan.write_units()
         return repair

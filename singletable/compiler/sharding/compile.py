@@ -409,17 +409,21 @@ def _blurs(slot: Slot, sharding: ShardingDesign) -> bool:
     return slot.case == "upper" or (exact and slot.case == "lower")
 
 
-def _routed(plan: Plan, sharding: ShardingDesign) -> Plan:
+def _pinned_fields(plan: Plan, sharding: ShardingDesign) -> list[str]:
+    """The shard key's fields whose exact values the plan's keys hold."""
     keys = [key for e, key in zip(plan.entities, plan.keys, strict=True) if not e.reference]
     slots = [slot for key in keys for template in key.templates.values() for slot in template.slots]
     blurred = {slot.field for slot in slots if slot.uses_field and _blurs(slot, sharding)}
-    pinned = [
+    return [
         field
         for field in sharding.fields
         if field not in blurred
         and all(any(field in t.used_fields for t in key.templates.values()) for key in keys)
     ]
-    key = sharding.key
+
+
+def _routed(plan: Plan, sharding: ShardingDesign) -> Plan:
+    key, pinned = sharding.key, _pinned_fields(plan, sharding)
     in_order = key and sharding.strategy == "range" and not (key.function or key.lowered)
     ranged = plan.range if key and in_order and key.fields == (plan.range,) else None
     return plan._replace(routed_by=tuple(f for f in pinned if f in plan.by or f == ranged))

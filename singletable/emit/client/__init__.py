@@ -51,7 +51,10 @@ LIBRARY = {
         *("ItemRef", "Options", "Query", "RangeQuery", "Transaction"),
     ),
     "singletable.typed.paths": ("field",),
-    "singletable.typed.repositories": ("AsyncEntityRepository", "EntityRepository", "EntityWrites"),
+    "singletable.typed.repositories": (
+        *("AsyncEntityRepository", "EntityRepository", "EntityWrites"),
+        *("Awaited", "Found_co", "Written_co"),
+    ),
 }
 
 
@@ -62,9 +65,11 @@ class EntityFace(NamedTuple):
     summary: list[python.Paragraph]
     key: dict[str, str]
     changes_class: str
-    changes: dict[str, str]
+    changes: dict[str, str]  # those that `move` can set besides `patch`
     patch_class: str
     patch: dict[str, str]
+    reads_class: str
+    updates_class: str
     lookups: dict[str, dict[str, str]]  # each method's arguments
     references: list[Reference]
     subject: str  # one item, in a docstring
@@ -194,16 +199,18 @@ def _entity_face(
         [_first_paragraph(entity.model) or f"{entity.label} by primary key.", keys],
         arguments(entity.primary.fields),
         names.define(f"{entity.label}Changes"),
-        changes,
+        {name: each for name, each in changes.items() if name in fixed},
         names.define(f"{entity.label}Patch"),
         {name: each for name, each in changes.items() if name not in fixed},
+        names.define(f"_{entity.label}Reads"),
+        names.define(f"_{entity.label}Updates"),
         {
             method: arguments(entity.unique[rule].fields)
             for method, rule in lookup_names(entity).items()
         },
         fields.references(entity, model),
         f"the {entity.label}"
-        + f" with this {listed(entity.primary.fields)}" * bool(entity.primary.fields),
+        + (f" with this {listed(entity.primary.fields)}" if entity.primary.fields else ""),
         entity.version is not None,
         bool(entity.unique),
     )
@@ -242,5 +249,6 @@ def _pattern_summary(plan: Plan) -> list[python.Paragraph]:
     details = [f"Index: {plan.index_design.label}", *condition]
     details += [f"Only while: {membership}" for membership in sparse]
     details += [f"Reads: {fan_out}"] if (fan_out := explain.fan_out(plan)) else []
-    details += ["Raises: MultipleFound, if several match"] * plan.one
+    if plan.one:
+        details.append("Raises: MultipleFound, if several match")
     return [f"{subject}{by}{ending}.", details]

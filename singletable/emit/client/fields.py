@@ -103,7 +103,7 @@ class FieldWriter:
             return self._nested_names[which]
         words = re.findall(r"[^\W_]+", record.annotation.__name__)
         stem = "".join(word[0].upper() + word[1:] for word in words)
-        name = self._names.define(f"_{'Optional' * removable}{stem}Field")
+        name = self._names.define(f"_Optional{stem}Field" if removable else f"_{stem}Field")
         self._nested_names[which] = name
         bases.append(f"{self._names.imported('typing', 'Protocol')}[{entity}, {null}]")
         nested = NestedClass(name, bases, [])

@@ -104,7 +104,7 @@ class Namespace:
         line = f"{INDENT * depth}from {module} import {', '.join(names)}"
         comment = PASSED_ON if self._passed_on and module == self._model_module else ""
         if len(line) > WIDTH:
-            wrapped = bracketed(f"from {module} import (", names, ")", depth, compact=False)
+            wrapped = bracketed(f"from {module} import (", names, ")", depth)
             return wrapped.replace("\n", f"{comment}\n", 1)
         return line + comment if names else ""
 
@@ -165,7 +165,7 @@ class TypeWriter:
 
     def operand(self, *annotations: Any) -> str:
         """What may be compared with the field: `total > 100` needs no Decimal."""
-        return self.present(*annotations, *[int] * any(map(_takes_decimal, annotations)))
+        return self.present(*annotations, *([int] if any(map(_takes_decimal, annotations)) else []))
 
     def _union(self, members: list[Any]) -> str:
         return union_text(map(self._one, members))

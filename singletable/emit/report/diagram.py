@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 from unicodedata import east_asian_width
@@ -71,18 +71,23 @@ def draw(design: Design, relations: Sequence[Relation]) -> list[Drawing]:
     ]
 
 
-def _drawing(entities: list[EntityDesign], relations: list[Relation]) -> Drawing:
-    pairs: dict[tuple[str, str], list[Relation]] = defaultdict(list)
-    for relation in relations:
-        pairs[relation.parent.name, relation.child.name].append(relation)
+def _grid(
+    entities: list[EntityDesign], relations: list[Relation]
+) -> tuple[list[list[EntityDesign]], Mapping[str, float]]:
+    """The entities in columns by their depth, and each one's row."""
     parents: dict[str, list[str]] = {entity.name: [] for entity in entities}
-    for parent, child in pairs:
-        parents[child] += [parent] if parent != child else []
+    for parent, child in dict.fromkeys((r.parent.name, r.child.name) for r in relations):
+        if parent != child:
+            parents[child].append(parent)
     depths = _depths(parents)
     columns = [[e for e in entities if depths[e.name] == d] for d in sorted({*depths.values()})]
     rows = _rows([[entity.name for entity in column] for column in columns], parents)
-    if max(rows.values()) > ROWS_IN_VIEW - 1:
-        rows = _outline_rows(parents, depths)
+    is_too_tall = max(rows.values()) > ROWS_IN_VIEW - 1
+    return columns, _outline_rows(parents, depths) if is_too_tall else rows
+
+
+def _drawing(entities: list[EntityDesign], relations: list[Relation]) -> Drawing:
+    columns, rows = _grid(entities, relations)
     texts = {entity.name: _texts(entity) for entity in entities}
     labels: dict[str, list[list[str]]] = defaultdict(list)
     loops: dict[str, list[str]] = defaultdict(list)
@@ -226,7 +231,10 @@ def _texts(entity: EntityDesign) -> tuple[list[Line], list[list[Line]]]:
     for part in filter(None, (entity.primary.partition, entity.primary.sort)):
         lines = _wrapped(templates_text(part), LONGEST_LINE)
         keys.append(
-            [Line(text, PADDING + INDENT * (n > 0), y + n * LINE) for n, text in enumerate(lines)]
+            [
+                Line(text, PADDING + INDENT if n else PADDING, y + n * LINE)
+                for n, text in enumerate(lines)
+            ]
         )
         y += len(lines) * LINE
     return title, keys

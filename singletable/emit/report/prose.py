@@ -18,33 +18,52 @@ Block = str | Listing
 
 
 def blocks_of(text: str) -> list[Block]:
-    top: list[Block] = []
-    lists: list[tuple[int, Listing]] = []  # those still open, each with its markers' indent
-    blank = True
+    """The text's paragraphs and lists, in order."""
+    reader, after_blank = _BlockReader(), True
     for line in text.expandtabs().splitlines():
-        words, indent = line.strip(), len(line) - len(line.lstrip())
-        if not words:
-            blank = True
-            continue
-        sibling = next((listing for at, listing in lists if at == indent), None)
-        last = (lists[-1][1].items[-1] if lists else top or [""])[-1]
+        if words := line.strip():
+            reader.add(words, len(line) - len(line.lstrip()), after_blank=after_blank)
+        after_blank = not words
+    return reader.top
+
+
+class _BlockReader:
+    """Takes lines one at a time, and knows which lists are still open."""
+
+    def __init__(self) -> None:
+        self.top: list[Block] = []
+        self._lists: list[tuple[int, Listing]] = []  # each with its markers' indent
+
+    @property
+    def _blocks(self) -> list[Block]:
+        return self._lists[-1][1].items[-1] if self._lists else self.top
+
+    def add(self, words: str, indent: int, *, after_blank: bool) -> None:
+        sibling = next((listing for at, listing in self._lists if at == indent), None)
+        last = (self._blocks or [""])[-1]
         introduced = isinstance(last, str) and last.endswith(":")
         marker = MARKER.match(words)
         number = int(marker[1]) if marker and marker[1] else None
-        if number not in (None, 1) and not (blank or sibling or introduced):
+        if number not in (None, 1) and not (after_blank or sibling or introduced):
             marker = None  # a sentence that wrapped before "2024."
-        entry = indent and ENTRY.match(words) and (sibling or (introduced and not lists))
-        if marker or entry or blank:
-            lists = [(at, listing) for at, listing in lists if at < indent]
-        blocks = lists[-1][1].items[-1] if lists else top
-        if marker or entry:
-            if sibling is None or (sibling.start is None) != (number is None):
-                blocks.append(sibling := Listing(number))
-            sibling.items.append([words[marker.end() :] if marker else words])
-            lists.append((indent, sibling))
-        elif blank:
-            blocks.append(words)
+        if marker:
+            self._add_entry(words[marker.end() :], indent, sibling, number)
+        elif indent and ENTRY.match(words) and (sibling or (introduced and not self._lists)):
+            self._add_entry(words, indent, sibling, number)
+        elif after_blank:
+            self._close_from(indent)
+            self._blocks.append(words)
         else:
-            blocks[-1] = f"{blocks[-1]} {words}"
-        blank = False
-    return top
+            self._blocks[-1] = f"{last} {words}"
+
+    def _close_from(self, indent: int) -> None:
+        self._lists = [(at, listing) for at, listing in self._lists if at < indent]
+
+    def _add_entry(
+        self, words: str, indent: int, listing: Listing | None, number: int | None
+    ) -> None:
+        self._close_from(indent)
+        if listing is None or (listing.start is None) != (number is None):
+            self._blocks.append(listing := Listing(number))
+        listing.items.append([words])
+        self._lists.append((indent, listing))

@@ -93,9 +93,12 @@ class LockedUnique(LockPart):
 
     def __str__(self) -> str:
         parts = [f'"{self.template}"']
-        parts += [f"by {' and '.join(self.when)}"] * bool(self.when)
-        parts += [f"at ({', '.join(map(json.dumps, self.key.values()))})"] * bool(self.key)
-        parts += [f"with {json.dumps(self.attributes)}"] * (self.attributes is not None)
+        if self.when:
+            parts.append(f"by {' and '.join(self.when)}")
+        if self.key:
+            parts.append(f"at ({', '.join(map(json.dumps, self.key.values()))})")
+        if self.attributes is not None:
+            parts.append(f"with {json.dumps(self.attributes)}")
         return " ".join(parts)
 
 

@@ -42,7 +42,7 @@ class Expressions:
         sections: dict[str, list[str]] = {}
         for verb, path, operand in clauses:
             value = "" if operand is None else self._operand(operand)
-            joint = "=" if verb == "SET" else " " * bool(value)
+            joint = "=" if verb == "SET" else (" " if value else "")
             sections.setdefault(verb, []).append(f"{self._path(path)}{joint}{value}")
         text = " ".join(f"{verb} {','.join(actions)}" for verb, actions in sections.items())
         self._keep("UpdateExpression", text)

@@ -18,7 +18,7 @@ from singletable.runtime.context import Context
 from singletable.runtime.reads.get import fetch_consistently
 from singletable.runtime.routing import Target, routed
 from singletable.runtime.writes.packing import Packer
-from singletable.runtime.writes.plan import Plan, Planned, keys_to_read
+from singletable.runtime.writes.plan import Planned, WritePlan, keys_to_read
 from singletable.runtime.writes.sending import ActionSender, Answer, spread_copies
 from singletable.runtime.writes.write import Write
 from singletable.transport.retries import Throttled
@@ -74,7 +74,7 @@ def _may_pass_singly(error: SingleTableError) -> bool:
 
 def _commit_to_every_table(context: Context, write: Write) -> Steps[Any]:
     targets, items = (yield from context.router.copies()), write.items
-    prepared = write.prepare(Plan(context.design, {}, context.now()))
+    prepared = write.prepare(WritePlan(context.design, {}, context.now()))
     sender = ActionSender(context, targets[0], items)
     answer = yield from sender.send(prepared.actions, returns=prepared.returns)
     if answer.refusal:
@@ -106,7 +106,7 @@ class _Commit:
         for failures in range(context.retry.attempts + 1):
             if failures > 1:
                 yield context.retry.pause(failures - 1)
-            plan = Plan.of(context.design, writes, self.known, context.now())
+            plan = WritePlan.of(context.design, writes, self.known, context.now())
             answer = Answer()
             if planned := self._to_send(plan):
                 actions = [each.action for each in planned]
@@ -137,14 +137,14 @@ class _Commit:
         label = self.items.label if self.items else None
         return fetch_consistently(self.context, target, [*keys.values()], label)
 
-    def _to_send(self, plan: Plan) -> list[Planned]:
+    def _to_send(self, plan: WritePlan) -> list[Planned]:
         if not plan.errors:
             return plan.actions()
         first = min(plan.errors)
         return plan.probe(self.writes[first], first) if plan.prepared else []
 
     def _learn(
-        self, target: Target, plan: Plan, planned: Sequence[Planned], answer: Answer
+        self, target: Target, plan: WritePlan, planned: Sequence[Planned], answer: Answer
     ) -> Steps[bool]:
         """Notes each write's error, or what the next plan must know. False if there is neither."""
         outdated: set[int] = set()
@@ -169,7 +169,7 @@ class _Commit:
         write, design = self.writes[position], self.context.design
         unread = {design.identity(write.key): write.key}
         known = dict(zip(unread, (yield from self._read(target, unread)), strict=True))
-        error = Plan.of(design, [write], known, self.context.now()).errors.get(0)
+        error = WritePlan.of(design, [write], known, self.context.now()).errors.get(0)
         return error if isinstance(error, InvalidItem | InvalidKey) else None
 
     def _failure(self, errors: dict[int, SingleTableError]) -> SingleTableError:

@@ -9,7 +9,7 @@ from singletable.errors import InvalidItem, InvalidRequest
 from singletable.runtime.actions import Action, enforce
 from singletable.runtime.items import EntityItems
 from singletable.runtime.writes.edits import assignments, bind_changes, rewrite
-from singletable.runtime.writes.plan import Plan, Prepared
+from singletable.runtime.writes.plan import Prepared, WritePlan
 from singletable.runtime.writes.put import version_of
 from singletable.runtime.writes.requirements import Requirements, as_read
 from singletable.runtime.writes.write import Write
@@ -40,7 +40,7 @@ class MoveItem(Write):
         if not self.stays:
             self.places.append((new_values, self.new_key))
 
-    def prepare(self, plan: Plan) -> Prepared:
+    def prepare(self, plan: WritePlan) -> Prepared:
         items, design, stored = self.items, self.items.design, plan.stored(self.key) or {}
         needs = Requirements(items, self.key, plan.now)
         requirements = needs.present() + needs.version(self.version)

@@ -96,7 +96,13 @@ class _Merger:
                 key: self._merged(inner.member, each, held.get(names[key]), is_held)
                 for key, each in members.items()
             }
-        is_model, members = isinstance(given, BaseModel), _by_field(inner, members)
+        return self._merged_record(shape, inner, given, _by_field(inner, members), stored)
+
+    def _merged_record(
+        self, shape: Shape, inner: Shape, given: Any, members: dict[str, Any], stored: Wire | None
+    ) -> Any:
+        """`inner` is the record inside `shape`: in a union, the member that is stored."""
+        is_model = isinstance(given, BaseModel)
         if stored is not None and _stays(shape, inner, given, members):
             return self._laid_over(inner, members, stored, is_model)
         if (is_model and shape.accepts(given)) or shape.content.kind == "union":

@@ -1,7 +1,7 @@
 """Turns writes into DynamoDB's actions, one for each item, without any I/O.
 
-`commit` reads what `keys_to_read` lists, and asks for a `Plan`. If DynamoDB then shows an item to
-differ from what was assumed, it asks for another.
+`commit` reads what `keys_to_read` lists, and asks for a `WritePlan`. If DynamoDB then shows an item
+to differ from what was assumed, it asks for another.
 """
 
 from collections import Counter
@@ -44,7 +44,7 @@ class Planned(NamedTuple):
     is_derived: bool = False
 
 
-class Plan:
+class WritePlan:
     """The actions of one try of a commit.
 
     Writes are added in turn, and each sees what the earlier ones leave at the `shared` keys.
@@ -63,7 +63,7 @@ class Plan:
         self._derived: dict[Identity, tuple[int, DerivedWrite]] = {}
 
     @classmethod
-    def of(cls, design: Design, writes: Sequence["Write"], known: Known, now: float) -> "Plan":
+    def of(cls, design: Design, writes: Sequence["Write"], known: Known, now: float) -> "WritePlan":
         """The plan of these writes. `known` has at least the `keys_to_read`."""
         plan = cls(design, known, now, _shared_keys(design, writes))
         for position, write in enumerate(writes):

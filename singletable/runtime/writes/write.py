@@ -19,7 +19,7 @@ from singletable.runtime.expressions.fields import bind
 from singletable.runtime.expressions.terms import Condition, exists, holds
 from singletable.runtime.items import EntityItems
 from singletable.runtime.writes.packing import Footprint
-from singletable.runtime.writes.plan import Plan, Prepared
+from singletable.runtime.writes.plan import Prepared, WritePlan
 from singletable.runtime.writes.requirements import Requirements
 
 
@@ -69,7 +69,7 @@ class Write:
         units = limits.write_units(item_size(self.item or self.key)) + others
         return Footprint(1 + others, 2 * units)
 
-    def prepare(self, plan: Plan) -> Prepared:
+    def prepare(self, plan: WritePlan) -> Prepared:
         """Its part of the plan, from the items that the plan has seen. Raises its own error."""
         return self._prepare(plan.stored(self.key), Requirements(self.items, self.key, plan.now))
 

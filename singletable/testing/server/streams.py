@@ -91,7 +91,7 @@ def _iterator(sql: sqlite3.Connection, parameters: Json) -> Json:
     kinds = "TRIM_HORIZON", "LATEST", "AT_SEQUENCE_NUMBER", "AFTER_SEQUENCE_NUMBER"
     kind = choice(parameters, "ShardIteratorType", *kinds)
     if kind in kinds[:2]:
-        return {"ShardIterator": f"{arn}|{_last(sql) * (kind == 'LATEST')}"}
+        return {"ShardIterator": f"{arn}|{_last(sql) if kind == 'LATEST' else 0}"}
     return {"ShardIterator": f"{arn}|{int(parameters['SequenceNumber']) - kind.startswith('AT')}"}
 
 

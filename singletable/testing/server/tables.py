@@ -151,7 +151,8 @@ def _update(folder: Folder, table: SqliteTable, parameters: Json) -> Json:
             former = indexes.get(name, {})
             given = former | index | {WARM: _warm_after(former, index)}
             indexes[name] = _index(description["TableArn"], given, GLOBAL)
-            created += [name] * (kind == "Create")
+            if kind == "Create":
+                created.append(name)
     description[GLOBAL] = [*indexes.values()]
     description["AttributeDefinitions"] += parameters.get("AttributeDefinitions", [])
     description["AttributeDefinitions"] = _key_attributes(description)

@@ -99,6 +99,12 @@ def _checked(parser: Parser, node: Node) -> Operation:
             "The first operand must be distinct from the remaining operands for this operator or "
             f"function; operator: {name}, first operand: {list(operands[0])}"
         )
+    _check_values(parser, node)
+    return node
+
+
+def _check_values(parser: Parser, node: Operation) -> None:
+    name, operands = node.name, node.operands
     values = [comparable(operand) for operand in operands[1:] if isinstance(operand, dict)]
     if name == "IN" and len(operands) - 1 > limits.IN_OPERANDS:
         raise parser.error(
@@ -117,7 +123,6 @@ def _checked(parser: Parser, node: Node) -> Operation:
                 "The BETWEEN operator requires upper bound to be greater than or equal to "
                 "lower bound"
             )
-    return node
 
 
 def _check_operand(parser: Parser, operand: Node) -> None:
@@ -147,10 +152,12 @@ def holds(condition: Node | None, item: WireItem) -> bool:
         return (first in rest) != (name == "<>")
     if name in ("attribute_exists", "attribute_not_exists"):
         return name == "attribute_exists"
-    kind, content = first
     given = [other for other in rest if other is not None]
-    if len(given) < len(rest):
-        return False
+    return len(given) == len(rest) and _compares(name, first, given)
+
+
+def _compares(name: str, first: tuple[str, Any], given: list[tuple[str, Any]]) -> bool:
+    kind, content = first
     if name == "attribute_type":
         return given[0] == ("S", kind)
     if name == "contains" and kind in ("L", *SETS):

@@ -200,7 +200,7 @@ class Harness:
             done = [op for call in own if call.error is None for op in call.ops]
             for op in done:
                 self.coverage.note(way, op, before, self.oracle.state)
-                if op.kind == "save" and op is done[-1]:
+                if op.kind == "save" and all(op.key not in o.keys for o in done if o is not op):
                     checks.encrypted_anew(self.model, op, stored, self._stored())
         # More writes in doubt than this would take the oracle too long to order.
         if len(self.on_the_way) > 1:

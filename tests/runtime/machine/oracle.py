@@ -218,8 +218,8 @@ class Oracle:
                 unmet.remove(VersionConflict)
                 possible_errors.add(VersionConflict)
             errors |= unmet
-            after.pop(op.key, None)
             if op.kind in DELETES:
+                after = after if unmet else {k: r for k, r in after.items() if k != op.key}
                 continue
             try:
                 new = _written(op, old) if op.kind in WHOLE or not unmet else None
@@ -228,6 +228,7 @@ class Oracle:
                 continue
             if new:
                 key = key_of(op.entity, new.values)
+                after.pop(op.key, None)
                 if key in after:
                     errors.add(AlreadyExists)
                 after[key] = new

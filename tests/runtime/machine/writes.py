@@ -60,7 +60,7 @@ class Writer:
         stored = self.oracle.state.get(op.key)
         version = stored.values["version"] if stored else 0
         if is_stale:
-            former = [each for each in (7, *self.oracle.versions[op.key]) if each != version]
+            former = [each for each in (7, 8, *self.oracle.versions[op.key]) if each != version]
             version = self.rng.choice([former[-1], self.rng.choice(former)])
         return op._replace(values=op.values | {"version": version})
 

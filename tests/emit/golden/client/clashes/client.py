@@ -2,6 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
+# pyright: reportReturnType=false
 """The typed client of the table "database"."""
 
 from __future__ import annotations
@@ -11,62 +12,32 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import asynccontextmanager, contextmanager as contextmanager_
 from datetime import date as date_
 from typing import (
-    TYPE_CHECKING,
-    Any as TypingAny,
-    Protocol as TypingProtocol,
-    Self,
-    TypedDict,
-    Unpack,
-    overload,
+    TYPE_CHECKING, Any as TypingAny, Protocol as TypingProtocol, Self, TypedDict,
+    Unpack, overload,
 )
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase as SingletableAsyncDatabase,
-    AsyncQuery,
-    AsyncRangeQuery,
-    Change,
-    Condition,
-    Database as SingletableDatabase,
-    ItemRef,
-    Options,
-    Query as SingletableQuery,
-    RangeQuery,
-    Transaction,
+    AsyncDatabase as SingletableAsyncDatabase, AsyncQuery, AsyncRangeQuery, Change,
+    Condition, Database as SingletableDatabase, ItemRef, Options,
+    Query as SingletableQuery, RangeQuery, Transaction,
 )
 from singletable.typed.paths import field as field_
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from tests.emit.golden.client.clashes.model import (
-    Any,
-    Class,
-    Field,
-    Key,
-    Page as ModelPage,
-    Query,
-    Table,
-    Text,
-    client as client_,
+    Any, Class, Field, Key, Page as ModelPage, Query, Table, Text, client as client_,
     list as list_,
 )
 
 if TYPE_CHECKING:
     from singletable.typed.fields import (
-        Entity as SingletableEntity,
-        Field as SingletableField,
-        FixedOrderedField,
-        FixedTextField,
-        Null,
-        OptionalField,
-        OptionalListField,
-        OptionalNumberField,
-        OptionalTextField,
-        OrderedField,
-        Removable,
+        Entity as SingletableEntity, Field as SingletableField, FixedOrderedField,
+        FixedTextField, Null, OptionalField, OptionalListField, OptionalNumberField,
+        OptionalTextField, OrderedField, Removable,
     )
 
     class _TextField(
@@ -79,8 +50,7 @@ if TYPE_CHECKING:
         Entity: OptionalNumberField[SingletableEntity, int_]
 
     class _OptionalTextField(
-        _TextField[SingletableEntity, Null],
-        Removable[SingletableEntity],
+        _TextField[SingletableEntity, Null], Removable[SingletableEntity],
         TypingProtocol[SingletableEntity, Null],
     ): ...
 
@@ -151,13 +121,7 @@ class Database:
         return _self.database.query("date", self=self)
 
     def contextmanager(
-        _self,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
+        _self, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
         consistent: bool_ = False,
     ) -> Query | None:
         """The Query with this self, date, changes, model and query, if any.
@@ -167,11 +131,7 @@ class Database:
         Raises: MultipleFound, if several match
         """
         query_ = _self.database.query(
-            "contextmanager",
-            self=self,
-            date=date,
-            changes=changes,
-            model=model,
+            "contextmanager", self=self, date=date, changes=changes, model=model,
             query=query,
         )
         return (query_.consistent() if consistent else query_).one()
@@ -251,13 +211,7 @@ class AsyncDatabase:
         return _self.database.query("date", self=self)
 
     async def contextmanager(
-        _self,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
+        _self, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
         consistent: bool_ = False,
     ) -> Query | None:
         """The Query with this self, date, changes, model and query, if any.
@@ -267,11 +221,7 @@ class AsyncDatabase:
         Raises: MultipleFound, if several match
         """
         query_ = _self.database.query(
-            "contextmanager",
-            self=self,
-            date=date,
-            changes=changes,
-            model=model,
+            "contextmanager", self=self, date=date, changes=changes, model=model,
             query=query,
         )
         return await (query_.consistent() if consistent else query_).one()
@@ -302,7 +252,6 @@ class DatabaseTransaction:
 
 class QueryFields:
     """The fields of Query, for conditions and changes."""
-
     self: FixedTextField[Query, str_] = field_("self")
     date: FixedOrderedField[Query, date_] = field_("date")
     changes: FixedOrderedField[Query, int_] = field_("changes")
@@ -315,36 +264,16 @@ class QueryFields:
     field: OptionalTextField[Query, str_] = field_("field")
     Literal: OptionalTextField[Query, str_] = field_("Literal")
 
-
 class QueryKey(TypedDict):
     """The primary key of Query, for batches."""
-
     self: str_
     date: date_
     changes: int_
     model: str_
     query: str_
-
-
-class QueryChanges(TypedDict, total=False):
-    """The fields of Query that `move` can set."""
-
-    self: str_
-    date: date_
-    changes: int_
-    model: str_
-    query: str_
-    due: date_
-    str: str_
-    int: int_
-    bool: bool_
-    field: str_
-    Literal: str_
-
 
 class QueryPatch(TypedDict, total=False):
     """The fields of Query that `patch` can set."""
-
     due: date_
     str: str_
     int: int_
@@ -352,2403 +281,803 @@ class QueryPatch(TypedDict, total=False):
     field: str_
     Literal: str_
 
+class QueryChanges(QueryPatch, total=False):
+    """The fields of Query that `move` can set."""
+    self: str_
+    date: date_
+    changes: int_
+    model: str_
+    query: str_
 
-class QueryRepository(EntityRepository[Query, QueryKey], TypingProtocol):
+class _QueryReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
+        consistent: bool_ = False,
+    ) -> Found_co:
+        """Read the Query with this self, date, changes, model and query, or None if it
+        is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(
+        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
+    ) -> ItemRef[Query]:
+        """Name the Query with this self, date, changes, model and query, for
+        `get_together`.
+        """
+
+class _QueryUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        _self, /, *changes_: Change[Query], self: str_, date: date_, changes: int_,
+        model: str_, query: str_, only_if: Condition[Query] | None = None,
+    ) -> Written_co:
+        """Change the Query with this self, date, changes, model and query, and its
+        index keys.
+
+        changes: made from QueryFields, with `set`, `add` and the like
+        only_if: a condition on QueryFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        _self, /, *changes_: Change[Query], self: str_, date: date_, changes: int_,
+        model: str_, query: str_, only_if: Condition[Query] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Query starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        _self, values: QueryPatch | BaseModel, /, *, self: str_, date: date_,
+        changes: int_, model: str_, query: str_,
+        only_if: Condition[Query] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Query, /, *, only_if: Condition[Query] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
+        only_if: Condition[Query] | None = None,
+    ) -> Found_co:
+        """Delete the Query with this self, date, changes, model and query, if there is
+        one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on QueryFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Query, /, **changes: Unpack[QueryChanges]) -> Written_co:
+        """Give a stored Query a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class QueryRepository(
+    _QueryReads[Query | None], _QueryUpdates[Query, Query | None],
+    EntityRepository[Query, QueryKey], TypingProtocol,
+):
     """Query by primary key.
 
     table: pk = QUERY#{self}, sk = {date}#{changes}#{model}#{query}
     """
 
-    def get(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        consistent: bool_ = False,
-    ) -> Query | None:
-        """Read the Query with this self, date, changes, model and query, or None if it
-        is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_
-    ) -> ItemRef[Query]:
-        """Name the Query with this self, date, changes, model and query, for
-        `get_together`.
-        """
-        ...
-
-    def update(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Change the Query with this self, date, changes, model and query, and its
-        index keys with it.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Change the Query with this self, date, changes, model and query. An absent
-        one starts from its key and the defaults.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        _self,
-        values: QueryPatch | BaseModel,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Set some fields of the Query with this self, date, changes, model and query,
-        and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Query, /, *, only_if: Condition[Query] | None = None
-    ) -> Query | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query | None:
-        """Delete the Query with this self, date, changes, model and query, if there is
-        one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Query, /, **changes: Unpack[QueryChanges]) -> Query:
-        """Give a stored Query a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncQueryRepository(AsyncEntityRepository[Query, QueryKey], TypingProtocol):
+class AsyncQueryRepository(
+    _QueryReads[Awaited[Query | None]],
+    _QueryUpdates[Awaited[Query], Awaited[Query | None]],
+    AsyncEntityRepository[Query, QueryKey], TypingProtocol,
+):
     """QueryRepository, awaited."""
 
-    async def get(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        consistent: bool_ = False,
-    ) -> Query | None:
-        """Read the Query with this self, date, changes, model and query, or None if it
-        is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(
-        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_
-    ) -> ItemRef[Query]:
-        """Name the Query with this self, date, changes, model and query, for
-        `get_together`.
-        """
-        ...
-
-    async def update(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Change the Query with this self, date, changes, model and query, and its
-        index keys with it.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Change the Query with this self, date, changes, model and query. An absent
-        one starts from its key and the defaults.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        _self,
-        values: QueryPatch | BaseModel,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query:
-        """Set some fields of the Query with this self, date, changes, model and query,
-        and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Query, /, *, only_if: Condition[Query] | None = None
-    ) -> Query | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> Query | None:
-        """Delete the Query with this self, date, changes, model and query, if there is
-        one. Gives what it deleted, unless that was invalid.
-
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Query, /, **changes: Unpack[QueryChanges]) -> Query:
-        """Give a stored Query a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class QueryWrites(EntityWrites[Query], TypingProtocol):
-    """Writes of Query in a transaction."""
-
+class QueryWrites(_QueryUpdates[None, None], EntityWrites[Query], TypingProtocol):
+    """Writes of Query in a transaction. It raises their errors in TransactionFailed."""
     def require(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
+        _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
         only_if: Condition[Query] | None = None,
     ) -> None:
-        """Fail the transaction unless the Query with this self, date, changes, model
-        and query exists.
-
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> None:
-        """Change the Query with this self, date, changes, model and query, and its
-        index keys with it.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        _self,
-        /,
-        *changes_: Change[Query],
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> None:
-        """Change the Query with this self, date, changes, model and query. An absent
-        one starts from its key and the defaults.
-
-        changes: made from QueryFields, with `set`, `add` and the like
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        _self,
-        values: QueryPatch | BaseModel,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> None:
-        """Set some fields of the Query with this self, date, changes, model and query,
-        and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Query, /, *, only_if: Condition[Query] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        _self,
-        /,
-        *,
-        self: str_,
-        date: date_,
-        changes: int_,
-        model: str_,
-        query: str_,
-        only_if: Condition[Query] | None = None,
-    ) -> None:
-        """Delete the Query with this self, date, changes, model and query, if there is
-        one.
-
-        only_if: a condition on QueryFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Query, /, **changes: Unpack[QueryChanges]) -> None:
-        """Give a stored Query a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Query exists, and meets the conditions."""
 
 
 class FieldFields:
     """The fields of Field, for conditions and changes."""
-
     key: FixedTextField[Field, str_] = field_("key")
     text: _OptionalTextField[Field] = field_("text")
     Page: OptionalTextField[Field, str_] = field_("Page")
 
-
 class FieldKey(TypedDict):
     """The primary key of Field, for batches."""
-
     key: str_
-
-
-class FieldChanges(TypedDict, total=False):
-    """The fields of Field that `move` can set."""
-
-    key: str_
-    text: Text
-    Page: str_
-
 
 class FieldPatch(TypedDict, total=False):
     """The fields of Field that `patch` can set."""
-
     text: Text
     Page: str_
 
+class FieldChanges(FieldPatch, total=False):
+    """The fields of Field that `move` can set."""
+    key: str_
 
-class FieldRepository(EntityRepository[Field, FieldKey], TypingProtocol):
+class _FieldReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, key: str_, consistent: bool_ = False) -> Found_co:
+        """Read the Field with this key, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, key: str_) -> ItemRef[Field]:
+        """Name the Field with this key, for `get_together`."""
+
+class _FieldUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Field], key: str_,
+        only_if: Condition[Field] | None = None,
+    ) -> Written_co:
+        """Change the Field with this key, and its index keys.
+
+        changes: made from FieldFields, with `set`, `add` and the like
+        only_if: a condition on FieldFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Field], key: str_,
+        only_if: Condition[Field] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Field starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: FieldPatch | BaseModel, /, *, key: str_,
+        only_if: Condition[Field] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Field, /, *, only_if: Condition[Field] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, key: str_, only_if: Condition[Field] | None = None) -> Found_co:
+        """Delete the Field with this key, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on FieldFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Field, /, **changes: Unpack[FieldChanges]) -> Written_co:
+        """Give a stored Field a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class FieldRepository(
+    _FieldReads[Field | None], _FieldUpdates[Field, Field | None],
+    EntityRepository[Field, FieldKey], TypingProtocol,
+):
     """Field by primary key.
 
     table: pk = FIELD#{key}, sk = FIELD
     """
 
-    def get(self, *, key: str_, consistent: bool_ = False) -> Field | None:
-        """Read the Field with this key, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, key: str_) -> ItemRef[Field]:
-        """Name the Field with this key, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Change the Field with this key, and its index keys with it.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Change the Field with this key. An absent one starts from its key and the
-        defaults.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: FieldPatch | BaseModel,
-        /,
-        *,
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Set some fields of the Field with this key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Field, /, *, only_if: Condition[Field] | None = None
-    ) -> Field | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, key: str_, only_if: Condition[Field] | None = None
-    ) -> Field | None:
-        """Delete the Field with this key, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Field, /, **changes: Unpack[FieldChanges]) -> Field:
-        """Give a stored Field a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncFieldRepository(AsyncEntityRepository[Field, FieldKey], TypingProtocol):
+class AsyncFieldRepository(
+    _FieldReads[Awaited[Field | None]],
+    _FieldUpdates[Awaited[Field], Awaited[Field | None]],
+    AsyncEntityRepository[Field, FieldKey], TypingProtocol,
+):
     """FieldRepository, awaited."""
 
-    async def get(self, *, key: str_, consistent: bool_ = False) -> Field | None:
-        """Read the Field with this key, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, key: str_) -> ItemRef[Field]:
-        """Name the Field with this key, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Change the Field with this key, and its index keys with it.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Change the Field with this key. An absent one starts from its key and the
-        defaults.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: FieldPatch | BaseModel,
-        /,
-        *,
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> Field:
-        """Set some fields of the Field with this key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Field, /, *, only_if: Condition[Field] | None = None
-    ) -> Field | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, key: str_, only_if: Condition[Field] | None = None
-    ) -> Field | None:
-        """Delete the Field with this key, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Field, /, **changes: Unpack[FieldChanges]) -> Field:
-        """Give a stored Field a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class FieldWrites(EntityWrites[Field], TypingProtocol):
-    """Writes of Field in a transaction."""
-
+class FieldWrites(_FieldUpdates[None, None], EntityWrites[Field], TypingProtocol):
+    """Writes of Field in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, key: str_, only_if: Condition[Field] | None = None) -> None:
-        """Fail the transaction unless the Field with this key exists.
-
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> None:
-        """Change the Field with this key, and its index keys with it.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Field],
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> None:
-        """Change the Field with this key. An absent one starts from its key and the
-        defaults.
-
-        changes: made from FieldFields, with `set`, `add` and the like
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: FieldPatch | BaseModel,
-        /,
-        *,
-        key: str_,
-        only_if: Condition[Field] | None = None,
-    ) -> None:
-        """Set some fields of the Field with this key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Field, /, *, only_if: Condition[Field] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, key: str_, only_if: Condition[Field] | None = None) -> None:
-        """Delete the Field with this key, if there is one.
-
-        only_if: a condition on FieldFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Field, /, **changes: Unpack[FieldChanges]) -> None:
-        """Give a stored Field a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Field exists, and meets the conditions."""
 
 
 class KeyFields:
     """The fields of Key, for conditions and changes."""
 
-
 class KeyKey(TypedDict):
     """The primary key of Key, for batches."""
-
-
-class KeyChanges(TypedDict, total=False):
-    """The fields of Key that `move` can set."""
-
 
 class KeyPatch(TypedDict, total=False):
     """The fields of Key that `patch` can set."""
 
+class KeyChanges(KeyPatch, total=False):
+    """The fields of Key that `move` can set."""
 
-class KeyRepository(EntityRepository[Key, KeyKey], TypingProtocol):
+class _KeyReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, consistent: bool_ = False) -> Found_co:
+        """Read the Key, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self) -> ItemRef[Key]:
+        """Name the Key, for `get_together`."""
+
+class _KeyUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Key], only_if: Condition[Key] | None = None,
+    ) -> Written_co:
+        """Change the Key, and its index keys.
+
+        changes: made from KeyFields, with `set`, `add` and the like
+        only_if: a condition on KeyFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Key], only_if: Condition[Key] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Key starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: KeyPatch | BaseModel, /, *, only_if: Condition[Key] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Key, /, *, only_if: Condition[Key] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, only_if: Condition[Key] | None = None) -> Found_co:
+        """Delete the Key, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on KeyFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Key, /, **changes: Unpack[KeyChanges]) -> Written_co:
+        """Give a stored Key a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class KeyRepository(
+    _KeyReads[Key | None], _KeyUpdates[Key, Key | None], EntityRepository[Key, KeyKey],
+    TypingProtocol,
+):
     """Key by primary key.
 
     table: pk = KEY, sk = KEY
     """
 
-    def get(self, *, consistent: bool_ = False) -> Key | None:
-        """Read the Key, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self) -> ItemRef[Key]:
-        """Name the Key, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Change the Key, and its index keys with it.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Change the Key. An absent one starts from its key and the defaults.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self, values: KeyPatch | BaseModel, /, *, only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Set some fields of the Key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Key, /, *, only_if: Condition[Key] | None = None
-    ) -> Key | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(self, *, only_if: Condition[Key] | None = None) -> Key | None:
-        """Delete the Key, if there is one. Gives what it deleted, unless that was
-        invalid.
-
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Key, /, **changes: Unpack[KeyChanges]) -> Key:
-        """Give a stored Key a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncKeyRepository(AsyncEntityRepository[Key, KeyKey], TypingProtocol):
+class AsyncKeyRepository(
+    _KeyReads[Awaited[Key | None]], _KeyUpdates[Awaited[Key], Awaited[Key | None]],
+    AsyncEntityRepository[Key, KeyKey], TypingProtocol,
+):
     """KeyRepository, awaited."""
 
-    async def get(self, *, consistent: bool_ = False) -> Key | None:
-        """Read the Key, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self) -> ItemRef[Key]:
-        """Name the Key, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Change the Key, and its index keys with it.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Change the Key. An absent one starts from its key and the defaults.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self, values: KeyPatch | BaseModel, /, *, only_if: Condition[Key] | None = None
-    ) -> Key:
-        """Set some fields of the Key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Key, /, *, only_if: Condition[Key] | None = None
-    ) -> Key | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(self, *, only_if: Condition[Key] | None = None) -> Key | None:
-        """Delete the Key, if there is one. Gives what it deleted, unless that was
-        invalid.
-
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Key, /, **changes: Unpack[KeyChanges]) -> Key:
-        """Give a stored Key a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class KeyWrites(EntityWrites[Key], TypingProtocol):
-    """Writes of Key in a transaction."""
-
+class KeyWrites(_KeyUpdates[None, None], EntityWrites[Key], TypingProtocol):
+    """Writes of Key in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, only_if: Condition[Key] | None = None) -> None:
-        """Fail the transaction unless the Key exists.
-
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> None:
-        """Change the Key, and its index keys with it.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Key], only_if: Condition[Key] | None = None
-    ) -> None:
-        """Change the Key. An absent one starts from its key and the defaults.
-
-        changes: made from KeyFields, with `set`, `add` and the like
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self, values: KeyPatch | BaseModel, /, *, only_if: Condition[Key] | None = None
-    ) -> None:
-        """Set some fields of the Key, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, model: Key, /, *, only_if: Condition[Key] | None = None) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, only_if: Condition[Key] | None = None) -> None:
-        """Delete the Key, if there is one.
-
-        only_if: a condition on KeyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Key, /, **changes: Unpack[KeyChanges]) -> None:
-        """Give a stored Key a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Key exists, and meets the conditions."""
 
 
 class PageFields:
     """The fields of Page, for conditions and changes."""
-
     id: FixedOrderedField[ModelPage, int_] = field_("id")
-
 
 class PageKey(TypedDict):
     """The primary key of Page, for batches."""
-
     id: int_
-
-
-class PageChanges(TypedDict, total=False):
-    """The fields of Page that `move` can set."""
-
-    id: int_
-
 
 class PagePatch(TypedDict, total=False):
     """The fields of Page that `patch` can set."""
 
+class PageChanges(PagePatch, total=False):
+    """The fields of Page that `move` can set."""
+    id: int_
 
-class PageRepository(EntityRepository[ModelPage, PageKey], TypingProtocol):
+class _PageReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, id: int_, consistent: bool_ = False) -> Found_co:
+        """Read the Page with this id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, id: int_) -> ItemRef[ModelPage]:
+        """Name the Page with this id, for `get_together`."""
+
+class _PageUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[ModelPage], id: int_,
+        only_if: Condition[ModelPage] | None = None,
+    ) -> Written_co:
+        """Change the Page with this id, and its index keys.
+
+        changes: made from PageFields, with `set`, `add` and the like
+        only_if: a condition on PageFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[ModelPage], id: int_,
+        only_if: Condition[ModelPage] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Page starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: PagePatch | BaseModel, /, *, id: int_,
+        only_if: Condition[ModelPage] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: ModelPage, /, *, only_if: Condition[ModelPage] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, id: int_, only_if: Condition[ModelPage] | None = None,
+    ) -> Found_co:
+        """Delete the Page with this id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on PageFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: ModelPage, /, **changes: Unpack[PageChanges]) -> Written_co:
+        """Give a stored Page a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class PageRepository(
+    _PageReads[ModelPage | None], _PageUpdates[ModelPage, ModelPage | None],
+    EntityRepository[ModelPage, PageKey], TypingProtocol,
+):
     """Page by primary key.
 
     table: pk = PAGE#{id}, sk = PAGE
     """
 
-    def get(self, *, id: int_, consistent: bool_ = False) -> ModelPage | None:
-        """Read the Page with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[ModelPage]:
-        """Name the Page with this id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Change the Page with this id, and its index keys with it.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Change the Page with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: PagePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Set some fields of the Page with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: ModelPage, /, *, only_if: Condition[ModelPage] | None = None
-    ) -> ModelPage | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, id: int_, only_if: Condition[ModelPage] | None = None
-    ) -> ModelPage | None:
-        """Delete the Page with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: ModelPage, /, **changes: Unpack[PageChanges]) -> ModelPage:
-        """Give a stored Page a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncPageRepository(AsyncEntityRepository[ModelPage, PageKey], TypingProtocol):
+class AsyncPageRepository(
+    _PageReads[Awaited[ModelPage | None]],
+    _PageUpdates[Awaited[ModelPage], Awaited[ModelPage | None]],
+    AsyncEntityRepository[ModelPage, PageKey], TypingProtocol,
+):
     """PageRepository, awaited."""
 
-    async def get(self, *, id: int_, consistent: bool_ = False) -> ModelPage | None:
-        """Read the Page with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[ModelPage]:
-        """Name the Page with this id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Change the Page with this id, and its index keys with it.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Change the Page with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: PagePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> ModelPage:
-        """Set some fields of the Page with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: ModelPage, /, *, only_if: Condition[ModelPage] | None = None
-    ) -> ModelPage | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, id: int_, only_if: Condition[ModelPage] | None = None
-    ) -> ModelPage | None:
-        """Delete the Page with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: ModelPage, /, **changes: Unpack[PageChanges]
-    ) -> ModelPage:
-        """Give a stored Page a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class PageWrites(EntityWrites[ModelPage], TypingProtocol):
-    """Writes of Page in a transaction."""
-
+class PageWrites(_PageUpdates[None, None], EntityWrites[ModelPage], TypingProtocol):
+    """Writes of Page in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, id: int_, only_if: Condition[ModelPage] | None = None) -> None:
-        """Fail the transaction unless the Page with this id exists.
-
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> None:
-        """Change the Page with this id, and its index keys with it.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[ModelPage],
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> None:
-        """Change the Page with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from PageFields, with `set`, `add` and the like
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: PagePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[ModelPage] | None = None,
-    ) -> None:
-        """Set some fields of the Page with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: ModelPage, /, *, only_if: Condition[ModelPage] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[ModelPage] | None = None) -> None:
-        """Delete the Page with this id, if there is one.
-
-        only_if: a condition on PageFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: ModelPage, /, **changes: Unpack[PageChanges]) -> None:
-        """Give a stored Page a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Page exists, and meets the conditions."""
 
 
 class TableFields:
     """The fields of Table, for conditions and changes."""
-
     id: FixedOrderedField[Table, int_] = field_("id")
-
 
 class TableKey(TypedDict):
     """The primary key of Table, for batches."""
-
     id: int_
-
-
-class TableChanges(TypedDict, total=False):
-    """The fields of Table that `move` can set."""
-
-    id: int_
-
 
 class TablePatch(TypedDict, total=False):
     """The fields of Table that `patch` can set."""
 
+class TableChanges(TablePatch, total=False):
+    """The fields of Table that `move` can set."""
+    id: int_
 
-class TableRepository(EntityRepository[Table, TableKey], TypingProtocol):
+class _TableReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, id: int_, consistent: bool_ = False) -> Found_co:
+        """Read the Table with this id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, id: int_) -> ItemRef[Table]:
+        """Name the Table with this id, for `get_together`."""
+
+class _TableUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Table], id: int_,
+        only_if: Condition[Table] | None = None,
+    ) -> Written_co:
+        """Change the Table with this id, and its index keys.
+
+        changes: made from TableFields, with `set`, `add` and the like
+        only_if: a condition on TableFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Table], id: int_,
+        only_if: Condition[Table] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Table starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: TablePatch | BaseModel, /, *, id: int_,
+        only_if: Condition[Table] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Table, /, *, only_if: Condition[Table] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, id: int_, only_if: Condition[Table] | None = None) -> Found_co:
+        """Delete the Table with this id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on TableFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Table, /, **changes: Unpack[TableChanges]) -> Written_co:
+        """Give a stored Table a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class TableRepository(
+    _TableReads[Table | None], _TableUpdates[Table, Table | None],
+    EntityRepository[Table, TableKey], TypingProtocol,
+):
     """Table by primary key.
 
     table: pk = TABLE#{id}, sk = TABLE
     """
 
-    def get(self, *, id: int_, consistent: bool_ = False) -> Table | None:
-        """Read the Table with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Table]:
-        """Name the Table with this id, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> Table:
-        """Change the Table with this id, and its index keys with it.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> Table:
-        """Change the Table with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: TablePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Table] | None = None,
-    ) -> Table:
-        """Set some fields of the Table with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Table, /, *, only_if: Condition[Table] | None = None
-    ) -> Table | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, id: int_, only_if: Condition[Table] | None = None
-    ) -> Table | None:
-        """Delete the Table with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Table, /, **changes: Unpack[TableChanges]) -> Table:
-        """Give a stored Table a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncTableRepository(AsyncEntityRepository[Table, TableKey], TypingProtocol):
+class AsyncTableRepository(
+    _TableReads[Awaited[Table | None]],
+    _TableUpdates[Awaited[Table], Awaited[Table | None]],
+    AsyncEntityRepository[Table, TableKey], TypingProtocol,
+):
     """TableRepository, awaited."""
 
-    async def get(self, *, id: int_, consistent: bool_ = False) -> Table | None:
-        """Read the Table with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Table]:
-        """Name the Table with this id, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> Table:
-        """Change the Table with this id, and its index keys with it.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> Table:
-        """Change the Table with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: TablePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Table] | None = None,
-    ) -> Table:
-        """Set some fields of the Table with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Table, /, *, only_if: Condition[Table] | None = None
-    ) -> Table | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, id: int_, only_if: Condition[Table] | None = None
-    ) -> Table | None:
-        """Delete the Table with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Table, /, **changes: Unpack[TableChanges]) -> Table:
-        """Give a stored Table a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class TableWrites(EntityWrites[Table], TypingProtocol):
-    """Writes of Table in a transaction."""
-
+class TableWrites(_TableUpdates[None, None], EntityWrites[Table], TypingProtocol):
+    """Writes of Table in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, id: int_, only_if: Condition[Table] | None = None) -> None:
-        """Fail the transaction unless the Table with this id exists.
-
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> None:
-        """Change the Table with this id, and its index keys with it.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Table], id: int_, only_if: Condition[Table] | None = None
-    ) -> None:
-        """Change the Table with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from TableFields, with `set`, `add` and the like
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: TablePatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Table] | None = None,
-    ) -> None:
-        """Set some fields of the Table with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Table, /, *, only_if: Condition[Table] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[Table] | None = None) -> None:
-        """Delete the Table with this id, if there is one.
-
-        only_if: a condition on TableFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Table, /, **changes: Unpack[TableChanges]) -> None:
-        """Give a stored Table a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Table exists, and meets the conditions."""
 
 
 class AnyFields:
     """The fields of Any, for conditions and changes."""
-
     id: FixedOrderedField[Any, int_] = field_("id")
-
 
 class AnyKey(TypedDict):
     """The primary key of Any, for batches."""
-
     id: int_
-
-
-class AnyChanges(TypedDict, total=False):
-    """The fields of Any that `move` can set."""
-
-    id: int_
-
 
 class AnyPatch(TypedDict, total=False):
     """The fields of Any that `patch` can set."""
 
+class AnyChanges(AnyPatch, total=False):
+    """The fields of Any that `move` can set."""
+    id: int_
 
-class AnyRepository(EntityRepository[Any, AnyKey], TypingProtocol):
+class _AnyReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, id: int_, consistent: bool_ = False) -> Found_co:
+        """Read the Any with this id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, id: int_) -> ItemRef[Any]:
+        """Name the Any with this id, for `get_together`."""
+
+class _AnyUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None,
+    ) -> Written_co:
+        """Change the Any with this id, and its index keys.
+
+        changes: made from AnyFields, with `set`, `add` and the like
+        only_if: a condition on AnyFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Any starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: AnyPatch | BaseModel, /, *, id: int_,
+        only_if: Condition[Any] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Any, /, *, only_if: Condition[Any] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, id: int_, only_if: Condition[Any] | None = None) -> Found_co:
+        """Delete the Any with this id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on AnyFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Any, /, **changes: Unpack[AnyChanges]) -> Written_co:
+        """Give a stored Any a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class AnyRepository(
+    _AnyReads[Any | None], _AnyUpdates[Any, Any | None], EntityRepository[Any, AnyKey],
+    TypingProtocol,
+):
     """Any by primary key.
 
     table: pk = ANY#{id}, sk = ANY
     """
 
-    def get(self, *, id: int_, consistent: bool_ = False) -> Any | None:
-        """Read the Any with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Any]:
-        """Name the Any with this id, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> Any:
-        """Change the Any with this id, and its index keys with it.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> Any:
-        """Change the Any with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: AnyPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Any] | None = None,
-    ) -> Any:
-        """Set some fields of the Any with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Any, /, *, only_if: Condition[Any] | None = None
-    ) -> Any | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[Any] | None = None) -> Any | None:
-        """Delete the Any with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Any, /, **changes: Unpack[AnyChanges]) -> Any:
-        """Give a stored Any a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncAnyRepository(AsyncEntityRepository[Any, AnyKey], TypingProtocol):
+class AsyncAnyRepository(
+    _AnyReads[Awaited[Any | None]], _AnyUpdates[Awaited[Any], Awaited[Any | None]],
+    AsyncEntityRepository[Any, AnyKey], TypingProtocol,
+):
     """AnyRepository, awaited."""
 
-    async def get(self, *, id: int_, consistent: bool_ = False) -> Any | None:
-        """Read the Any with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Any]:
-        """Name the Any with this id, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> Any:
-        """Change the Any with this id, and its index keys with it.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> Any:
-        """Change the Any with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: AnyPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Any] | None = None,
-    ) -> Any:
-        """Set some fields of the Any with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Any, /, *, only_if: Condition[Any] | None = None
-    ) -> Any | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, id: int_, only_if: Condition[Any] | None = None
-    ) -> Any | None:
-        """Delete the Any with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Any, /, **changes: Unpack[AnyChanges]) -> Any:
-        """Give a stored Any a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AnyWrites(EntityWrites[Any], TypingProtocol):
-    """Writes of Any in a transaction."""
-
+class AnyWrites(_AnyUpdates[None, None], EntityWrites[Any], TypingProtocol):
+    """Writes of Any in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, id: int_, only_if: Condition[Any] | None = None) -> None:
-        """Fail the transaction unless the Any with this id exists.
-
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> None:
-        """Change the Any with this id, and its index keys with it.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Any], id: int_, only_if: Condition[Any] | None = None
-    ) -> None:
-        """Change the Any with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from AnyFields, with `set`, `add` and the like
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: AnyPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Any] | None = None,
-    ) -> None:
-        """Set some fields of the Any with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, model: Any, /, *, only_if: Condition[Any] | None = None) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[Any] | None = None) -> None:
-        """Delete the Any with this id, if there is one.
-
-        only_if: a condition on AnyFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Any, /, **changes: Unpack[AnyChanges]) -> None:
-        """Give a stored Any a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Any exists, and meets the conditions."""
 
 
 class ClassFields:
     """The fields of Class, for conditions and changes."""
-
     id: FixedOrderedField[Class, int_] = field_("id")
-
 
 class ClassKey(TypedDict):
     """The primary key of Class, for batches."""
-
     id: int_
-
-
-class ClassChanges(TypedDict, total=False):
-    """The fields of Class that `move` can set."""
-
-    id: int_
-
 
 class ClassPatch(TypedDict, total=False):
     """The fields of Class that `patch` can set."""
 
+class ClassChanges(ClassPatch, total=False):
+    """The fields of Class that `move` can set."""
+    id: int_
 
-class ClassRepository(EntityRepository[Class, ClassKey], TypingProtocol):
+class _ClassReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, id: int_, consistent: bool_ = False) -> Found_co:
+        """Read the Class with this id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, id: int_) -> ItemRef[Class]:
+        """Name the Class with this id, for `get_together`."""
+
+class _ClassUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Class], id: int_,
+        only_if: Condition[Class] | None = None,
+    ) -> Written_co:
+        """Change the Class with this id, and its index keys.
+
+        changes: made from ClassFields, with `set`, `add` and the like
+        only_if: a condition on ClassFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Class], id: int_,
+        only_if: Condition[Class] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Class starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: ClassPatch | BaseModel, /, *, id: int_,
+        only_if: Condition[Class] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Class, /, *, only_if: Condition[Class] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, id: int_, only_if: Condition[Class] | None = None) -> Found_co:
+        """Delete the Class with this id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on ClassFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Class, /, **changes: Unpack[ClassChanges]) -> Written_co:
+        """Give a stored Class a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class ClassRepository(
+    _ClassReads[Class | None], _ClassUpdates[Class, Class | None],
+    EntityRepository[Class, ClassKey], TypingProtocol,
+):
     """Class by primary key.
 
     table: pk = CLASS#{id}, sk = CLASS
     """
 
-    def get(self, *, id: int_, consistent: bool_ = False) -> Class | None:
-        """Read the Class with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Class]:
-        """Name the Class with this id, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> Class:
-        """Change the Class with this id, and its index keys with it.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> Class:
-        """Change the Class with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: ClassPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Class] | None = None,
-    ) -> Class:
-        """Set some fields of the Class with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Class, /, *, only_if: Condition[Class] | None = None
-    ) -> Class | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, id: int_, only_if: Condition[Class] | None = None
-    ) -> Class | None:
-        """Delete the Class with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Class, /, **changes: Unpack[ClassChanges]) -> Class:
-        """Give a stored Class a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncClassRepository(AsyncEntityRepository[Class, ClassKey], TypingProtocol):
+class AsyncClassRepository(
+    _ClassReads[Awaited[Class | None]],
+    _ClassUpdates[Awaited[Class], Awaited[Class | None]],
+    AsyncEntityRepository[Class, ClassKey], TypingProtocol,
+):
     """ClassRepository, awaited."""
 
-    async def get(self, *, id: int_, consistent: bool_ = False) -> Class | None:
-        """Read the Class with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[Class]:
-        """Name the Class with this id, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> Class:
-        """Change the Class with this id, and its index keys with it.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> Class:
-        """Change the Class with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: ClassPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Class] | None = None,
-    ) -> Class:
-        """Set some fields of the Class with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Class, /, *, only_if: Condition[Class] | None = None
-    ) -> Class | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, id: int_, only_if: Condition[Class] | None = None
-    ) -> Class | None:
-        """Delete the Class with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Class, /, **changes: Unpack[ClassChanges]) -> Class:
-        """Give a stored Class a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class ClassWrites(EntityWrites[Class], TypingProtocol):
-    """Writes of Class in a transaction."""
-
+class ClassWrites(_ClassUpdates[None, None], EntityWrites[Class], TypingProtocol):
+    """Writes of Class in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, id: int_, only_if: Condition[Class] | None = None) -> None:
-        """Fail the transaction unless the Class with this id exists.
-
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> None:
-        """Change the Class with this id, and its index keys with it.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[Class], id: int_, only_if: Condition[Class] | None = None
-    ) -> None:
-        """Change the Class with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from ClassFields, with `set`, `add` and the like
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: ClassPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[Class] | None = None,
-    ) -> None:
-        """Set some fields of the Class with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Class, /, *, only_if: Condition[Class] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[Class] | None = None) -> None:
-        """Delete the Class with this id, if there is one.
-
-        only_if: a condition on ClassFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Class, /, **changes: Unpack[ClassChanges]) -> None:
-        """Give a stored Class a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Class exists, and meets the conditions."""
 
 
 class listFields:
     """The fields of list, for conditions and changes."""
-
     id: FixedOrderedField[list_, int_] = field_("id")
     members: OptionalListField[
-        list_, list__[int_], int_, OptionalNumberField[list_, int_]
+        list_, list__[int_], int_, OptionalNumberField[list_, int_],
     ] = field_("members")
-
 
 class listKey(TypedDict):
     """The primary key of list, for batches."""
-
     id: int_
-
-
-class listChanges(TypedDict, total=False):
-    """The fields of list that `move` can set."""
-
-    id: int_
-    members: list__[int_]
-
 
 class listPatch(TypedDict, total=False):
     """The fields of list that `patch` can set."""
-
     members: list__[int_]
 
+class listChanges(listPatch, total=False):
+    """The fields of list that `move` can set."""
+    id: int_
 
-class listRepository(EntityRepository[list_, listKey], TypingProtocol):
+class _listReads(TypingProtocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, id: int_, consistent: bool_ = False) -> Found_co:
+        """Read the list with this id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, id: int_) -> ItemRef[list_]:
+        """Name the list with this id, for `get_together`."""
+
+class _listUpdates(TypingProtocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[list_], id: int_,
+        only_if: Condition[list_] | None = None,
+    ) -> Written_co:
+        """Change the list with this id, and its index keys.
+
+        changes: made from listFields, with `set`, `add` and the like
+        only_if: a condition on listFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[list_], id: int_,
+        only_if: Condition[list_] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent list starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: listPatch | BaseModel, /, *, id: int_,
+        only_if: Condition[list_] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: list_, /, *, only_if: Condition[list_] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(self, *, id: int_, only_if: Condition[list_] | None = None) -> Found_co:
+        """Delete the list with this id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on listFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: list_, /, **changes: Unpack[listChanges]) -> Written_co:
+        """Give a stored list a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class listRepository(
+    _listReads[list_ | None], _listUpdates[list_, list_ | None],
+    EntityRepository[list_, listKey], TypingProtocol,
+):
     """list by primary key.
 
     table: pk = LIST#{id}, sk = LIST
     """
 
-    def get(self, *, id: int_, consistent: bool_ = False) -> list_ | None:
-        """Read the list with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[list_]:
-        """Name the list with this id, for `get_together`."""
-        ...
-
-    def update(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> list_:
-        """Change the list with this id, and its index keys with it.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> list_:
-        """Change the list with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: listPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[list_] | None = None,
-    ) -> list_:
-        """Set some fields of the list with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: list_, /, *, only_if: Condition[list_] | None = None
-    ) -> list_ | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, id: int_, only_if: Condition[list_] | None = None
-    ) -> list_ | None:
-        """Delete the list with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: list_, /, **changes: Unpack[listChanges]) -> list_:
-        """Give a stored list a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsynclistRepository(AsyncEntityRepository[list_, listKey], TypingProtocol):
+class AsynclistRepository(
+    _listReads[Awaited[list_ | None]],
+    _listUpdates[Awaited[list_], Awaited[list_ | None]],
+    AsyncEntityRepository[list_, listKey], TypingProtocol,
+):
     """listRepository, awaited."""
 
-    async def get(self, *, id: int_, consistent: bool_ = False) -> list_ | None:
-        """Read the list with this id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, id: int_) -> ItemRef[list_]:
-        """Name the list with this id, for `get_together`."""
-        ...
-
-    async def update(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> list_:
-        """Change the list with this id, and its index keys with it.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> list_:
-        """Change the list with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: listPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[list_] | None = None,
-    ) -> list_:
-        """Set some fields of the list with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: list_, /, *, only_if: Condition[list_] | None = None
-    ) -> list_ | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, id: int_, only_if: Condition[list_] | None = None
-    ) -> list_ | None:
-        """Delete the list with this id, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: list_, /, **changes: Unpack[listChanges]) -> list_:
-        """Give a stored list a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class listWrites(EntityWrites[list_], TypingProtocol):
-    """Writes of list in a transaction."""
-
+class listWrites(_listUpdates[None, None], EntityWrites[list_], TypingProtocol):
+    """Writes of list in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, id: int_, only_if: Condition[list_] | None = None) -> None:
-        """Fail the transaction unless the list with this id exists.
-
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> None:
-        """Change the list with this id, and its index keys with it.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self, *changes: Change[list_], id: int_, only_if: Condition[list_] | None = None
-    ) -> None:
-        """Change the list with this id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from listFields, with `set`, `add` and the like
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: listPatch | BaseModel,
-        /,
-        *,
-        id: int_,
-        only_if: Condition[list_] | None = None,
-    ) -> None:
-        """Set some fields of the list with this id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: list_, /, *, only_if: Condition[list_] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, id: int_, only_if: Condition[list_] | None = None) -> None:
-        """Delete the list with this id, if there is one.
-
-        only_if: a condition on listFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: list_, /, **changes: Unpack[listChanges]) -> None:
-        """Give a stored list a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this list exists, and meets the conditions."""

@@ -2,6 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
+# pyright: reportReturnType=false
 """The typed client of the table "kinds"."""
 
 from __future__ import annotations
@@ -15,77 +16,33 @@ from ipaddress import IPv4Address
 from pathlib import PurePosixPath
 from re import Pattern
 from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    Protocol,
-    Self,
-    TypedDict,
-    Unpack,
-    overload,
+    TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, overload,
 )
 from uuid import UUID
 
 from pydantic import BaseModel, HttpUrl, JsonValue, SecretStr
 from singletable import (
-    AsyncDatabase,
-    AsyncQuery,
-    AsyncRangeQuery,
-    Change,
-    Condition,
-    Database,
-    ItemRef,
-    Options,
-    Query,
-    RangeQuery,
-    Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
+    Options, Query, RangeQuery, Transaction,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from tests.emit.golden.client.kinds.billing import Address as BillingAddress
 from tests.emit.golden.client.kinds.model import (
-    Address,
-    Box,
-    Colour,
-    Emails,
-    Extent,
-    Headline,
-    Names,
-    Point,
-    Post,
-    Priority,
-    Profile,
-    Span,
-    Tree,
-    UserId,
-    table,
+    Address, Box, Colour, Emails, Extent, Headline, Names, Point, Post, Priority,
+    Profile, Span, Tree, UserId, table,
 )
 
 if TYPE_CHECKING:
     from singletable.typed.fields import (
-        Entity,
-        Field,
-        FixedOrderedField,
-        FixedTextField,
-        Null,
-        NumberField,
-        OptionalAnyField,
-        OptionalBytesField,
-        OptionalField,
-        OptionalListField,
-        OptionalMapField,
-        OptionalNumberField,
-        OptionalOrderedField,
-        OptionalSetField,
-        OptionalTextField,
-        OrderedField,
-        Removable,
-        TextField,
+        Entity, Field, FixedOrderedField, FixedTextField, Null, NumberField,
+        OptionalAnyField, OptionalBytesField, OptionalField, OptionalListField,
+        OptionalMapField, OptionalNumberField, OptionalOrderedField, OptionalSetField,
+        OptionalTextField, OrderedField, Removable, TextField,
     )
 
     class _AddressField(Field[Entity, Address, Null], Protocol[Entity, Null]):
@@ -94,39 +51,39 @@ if TYPE_CHECKING:
         size_: OptionalNumberField[Entity, int]
 
     class _OptionalAddressField(
-        _AddressField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _AddressField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _AddressField_(Field[Entity, BillingAddress, Null], Protocol[Entity, Null]):
         vat_number: TextField[Entity, str]
 
     class _OptionalAddressField_(
-        _AddressField_[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _AddressField_[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _SettingsField(Field[Entity, Profile.Settings, Null], Protocol[Entity, Null]):
         theme: OptionalField[Entity, Literal["dark", "light"]]
 
     class _OptionalSettingsField(
-        _SettingsField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _SettingsField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _BoxIntField(Field[Entity, Box[int], Null], Protocol[Entity, Null]):
         content: NumberField[Entity, int]
 
     class _OptionalBoxIntField(
-        _BoxIntField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _BoxIntField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _TreeField(Field[Entity, Tree, Null], Protocol[Entity, Null]):
         label: TextField[Entity, str]
         parent: _OptionalTreeField[Entity, None]
         children: OptionalListField[
-            Entity, list[Tree], Tree, _OptionalTreeField[Entity]
+            Entity, list[Tree], Tree, _OptionalTreeField[Entity],
         ]
 
     class _OptionalTreeField(
-        _TreeField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _TreeField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _PointField(Field[Entity, Point, Null], Protocol[Entity, Null]):
@@ -134,7 +91,7 @@ if TYPE_CHECKING:
         y: OptionalNumberField[Entity, float]
 
     class _OptionalPointField(
-        _PointField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _PointField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
     class _ExtentField(Field[Entity, Extent, Null], Protocol[Entity, Null]):
@@ -142,7 +99,7 @@ if TYPE_CHECKING:
         depth: OptionalNumberField[Entity, int]
 
     class _OptionalExtentField(
-        _ExtentField[Entity, Null], Removable[Entity], Protocol[Entity, Null]
+        _ExtentField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
 
@@ -198,7 +155,7 @@ class Kinds:
             yield KindsTransaction(writes)
 
     def profile_of(
-        self, *, user_id: UserId, consistent: bool = False
+        self, *, user_id: UserId, consistent: bool = False,
     ) -> Profile | None:
         """The Profile with this user_id, if any.
 
@@ -218,7 +175,7 @@ class Kinds:
         return self.database.query("posts_of", user_id=user_id)
 
     def everything_of(
-        self, *, user_id: UserId
+        self, *, user_id: UserId,
     ) -> Query[Profile | Post, Profile | Post]:
         """Each Profile and Post with this user_id.
 
@@ -299,7 +256,7 @@ class AsyncKinds:
             yield KindsTransaction(writes)
 
     async def profile_of(
-        self, *, user_id: UserId, consistent: bool = False
+        self, *, user_id: UserId, consistent: bool = False,
     ) -> Profile | None:
         """The Profile with this user_id, if any.
 
@@ -319,7 +276,7 @@ class AsyncKinds:
         return self.database.query("posts_of", user_id=user_id)
 
     def everything_of(
-        self, *, user_id: UserId
+        self, *, user_id: UserId,
     ) -> AsyncQuery[Profile | Post, Profile | Post]:
         """Each Profile and Post with this user_id.
 
@@ -359,7 +316,6 @@ class KindsTransaction:
 
 class ProfileFields:
     """The fields of Profile, for conditions and changes."""
-
     user_id: FixedTextField[Profile, UserId] = field("user_id")
     version: FixedOrderedField[Profile, int] = field("version")
     expires: OptionalOrderedField[Profile, datetime, None] = field("expires")
@@ -396,106 +352,46 @@ class ProfileFields:
     pair: OptionalField[Profile, tuple[int, str]] = field("pair")
     emails: OptionalField[Profile, Emails, None] = field("emails")
     names: OptionalListField[
-        Profile, Names, str, OptionalTextField[Profile, str]
+        Profile, Names, str, OptionalTextField[Profile, str],
     ] = field("names")
     friends: OptionalSetField[Profile, set[UserId], UserId] = field("friends")
     frozen: OptionalSetField[Profile, frozenset[int], int] = field("frozen")
     past: OptionalListField[
-        Profile, list[Address], Address, _OptionalAddressField[Profile]
+        Profile, list[Address], Address, _OptionalAddressField[Profile],
     ] = field("past")
     grid: OptionalListField[
-        Profile,
-        Sequence[tuple[int, ...]],
-        tuple[int, ...],
+        Profile, Sequence[tuple[int, ...]], tuple[int, ...],
         OptionalListField[Profile, tuple[int, ...], int, OptionalNumberField[Profile, int]],
     ] = field("grid")
     queue: OptionalListField[
-        Profile, deque[int], int, OptionalNumberField[Profile, int]
+        Profile, deque[int], int, OptionalNumberField[Profile, int],
     ] = field("queue")
     counts: OptionalMapField[
-        Profile, dict[str, int], str, OptionalNumberField[Profile, int]
+        Profile, dict[str, int], str, OptionalNumberField[Profile, int],
     ] = field("counts")
     words: OptionalMapField[
-        Profile, Counter[str], str, OptionalNumberField[Profile, int]
+        Profile, Counter[str], str, OptionalNumberField[Profile, int],
     ] = field("words")
     places: OptionalMapField[
-        Profile, Mapping[Colour, Address], Colour, _OptionalAddressField[Profile]
+        Profile, Mapping[Colour, Address], Colour, _OptionalAddressField[Profile],
     ] = field("places")
     pattern: OptionalField[Profile, Pattern[Any], None] = field("pattern")
     anything: OptionalAnyField[Profile] = field("anything")
     document: OptionalAnyField[Profile] = field("document")
     bare_list: OptionalListField[
-        Profile, list[Any], Any, OptionalAnyField[Profile]
+        Profile, list[Any], Any, OptionalAnyField[Profile],
     ] = field("bare_list")
     bare_dict: OptionalMapField[
-        Profile, dict[Any, Any], str, OptionalAnyField[Profile]
+        Profile, dict[Any, Any], str, OptionalAnyField[Profile],
     ] = field("bare_dict")
     hidden: OptionalField[Profile, Any, None] = field("hidden")
 
-
 class ProfileKey(TypedDict):
     """The primary key of Profile, for batches."""
-
     user_id: UserId
-
-
-class ProfileChanges(TypedDict, total=False):
-    """The fields of Profile that `move` can set."""
-
-    user_id: UserId
-    expires: datetime | None
-    name: str
-    email: str | None
-    age: int
-    height: float
-    balance: Decimal
-    score: float | int
-    active: bool
-    avatar: bytes
-    encoded: bytes | None
-    token: UUID | None
-    born: date | None
-    wakes: time | None
-    idle: timedelta
-    colour: Colour
-    priority: Priority
-    only_red: Literal[Colour.RED]
-    mixed: Literal["it's", 'a "b"', 3] | None
-    either: int | str
-    password: SecretStr | None
-    site: HttpUrl | None
-    host: IPv4Address | None
-    folder: PurePosixPath | None
-    home: Address | None
-    invoices_to: BillingAddress | None
-    settings: Profile.Settings
-    boxed: Box[int] | None
-    tree: Tree | None
-    point: Point | None
-    extent: Extent | None
-    span: Span | None
-    pair: tuple[int, str]
-    emails: Emails | None
-    names: Names
-    friends: set[UserId]
-    frozen: frozenset[int]
-    past: list[Address]
-    grid: Sequence[tuple[int, ...]]
-    queue: deque[int]
-    counts: dict[str, int]
-    words: Counter[str]
-    places: Mapping[Colour, Address]
-    pattern: Pattern[Any] | None
-    anything: Any
-    document: JsonValue
-    bare_list: list[Any]
-    bare_dict: dict[Any, Any]
-    hidden: Any | None
-
 
 class ProfilePatch(TypedDict, total=False):
     """The fields of Profile that `patch` can set."""
-
     expires: datetime | None
     name: str
     email: str | None
@@ -545,355 +441,106 @@ class ProfilePatch(TypedDict, total=False):
     bare_dict: dict[Any, Any]
     hidden: Any | None
 
+class ProfileChanges(ProfilePatch, total=False):
+    """The fields of Profile that `move` can set."""
+    user_id: UserId
 
-class ProfileRepository(EntityRepository[Profile, ProfileKey], Protocol):
+class _ProfileReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, user_id: UserId, consistent: bool = False) -> Found_co:
+        """Read the Profile with this user_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, user_id: UserId) -> ItemRef[Profile]:
+        """Name the Profile with this user_id, for `get_together`."""
+
+class _ProfileUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Profile], user_id: UserId,
+        only_if: Condition[Profile] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """Change the Profile with this user_id, and its index keys.
+
+        changes: made from ProfileFields, with `set`, `add` and the like
+        only_if: a condition on ProfileFields, which the stored item must meet
+        if_version: the version that it must have
+        Raises: NotFound, ConditionFailed, VersionConflict, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Profile], user_id: UserId,
+        only_if: Condition[Profile] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Profile starts from its key and defaults.
+
+        Raises: ConditionFailed, VersionConflict, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: ProfilePatch | BaseModel, /, *, user_id: UserId,
+        only_if: Condition[Profile] | None = None, if_version: int | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Profile, /, *, only_if: Condition[Profile] | None = None,
+        if_version: int | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key and version of `model`."""
+    @overload
+    def delete(
+        self, *, user_id: UserId, only_if: Condition[Profile] | None = None,
+        if_version: int | None = None,
+    ) -> Found_co:
+        """Delete the Profile with this user_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on ProfileFields, which the stored item must meet
+        if_version: the version that it must have
+        Raises: ConditionFailed, VersionConflict
+        """
+
+    def move(self, model: Profile, /, **changes: Unpack[ProfileChanges]) -> Written_co:
+        """Give a stored Profile a new primary key, atomically.
+
+        model: has the old key and version
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, VersionConflict, InvalidItem
+        """
+
+class ProfileRepository(
+    _ProfileReads[Profile | None], _ProfileUpdates[Profile, Profile | None],
+    EntityRepository[Profile, ProfileKey], Protocol,
+):
     """Profile by primary key.
 
     table: pk = USER#{user_id}, sk = PROFILE
     """
 
-    def get(self, *, user_id: UserId, consistent: bool = False) -> Profile | None:
-        """Read the Profile with this user_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, user_id: UserId) -> ItemRef[Profile]:
-        """Name the Profile with this user_id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Change the Profile with this user_id, and its index keys with it.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Change the Profile with this user_id. An absent one starts from its key and
-        the defaults.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: ProfilePatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Set some fields of the Profile with this user_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        model: Profile,
-        /,
-        *,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key and version
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile | None:
-        """Delete the Profile with this user_id, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    def move(self, model: Profile, /, **changes: Unpack[ProfileChanges]) -> Profile:
-        """Give a stored Profile a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, VersionConflict, InvalidItem
-        """
-        ...
-
-
-class AsyncProfileRepository(AsyncEntityRepository[Profile, ProfileKey], Protocol):
+class AsyncProfileRepository(
+    _ProfileReads[Awaited[Profile | None]],
+    _ProfileUpdates[Awaited[Profile], Awaited[Profile | None]],
+    AsyncEntityRepository[Profile, ProfileKey], Protocol,
+):
     """ProfileRepository, awaited."""
 
-    async def get(self, *, user_id: UserId, consistent: bool = False) -> Profile | None:
-        """Read the Profile with this user_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, user_id: UserId) -> ItemRef[Profile]:
-        """Name the Profile with this user_id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Change the Profile with this user_id, and its index keys with it.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Change the Profile with this user_id. An absent one starts from its key and
-        the defaults.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: ProfilePatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile:
-        """Set some fields of the Profile with this user_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: NotFound, ConditionFailed, VersionConflict, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        model: Profile,
-        /,
-        *,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key and version
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    @overload
-    async def delete(
-        self,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> Profile | None:
-        """Delete the Profile with this user_id, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: ConditionFailed, VersionConflict
-        """
-        ...
-
-    async def move(
-        self, model: Profile, /, **changes: Unpack[ProfileChanges]
-    ) -> Profile:
-        """Give a stored Profile a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, VersionConflict, InvalidItem
-        """
-        ...
-
-
-class ProfileWrites(EntityWrites[Profile], Protocol):
-    """Writes of Profile in a transaction."""
-
+class ProfileWrites(_ProfileUpdates[None, None], EntityWrites[Profile], Protocol):
+    """Writes of Profile in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
+        self, *, user_id: UserId, only_if: Condition[Profile] | None = None,
         if_version: int | None = None,
     ) -> None:
-        """Fail the transaction unless the Profile with this user_id exists.
-
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Change the Profile with this user_id, and its index keys with it.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Profile],
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Change the Profile with this user_id. An absent one starts from its key and
-        the defaults.
-
-        changes: made from ProfileFields, with `set`, `add` and the like
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: ProfilePatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Set some fields of the Profile with this user_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        model: Profile,
-        /,
-        *,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key and version
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self,
-        *,
-        user_id: UserId,
-        only_if: Condition[Profile] | None = None,
-        if_version: int | None = None,
-    ) -> None:
-        """Delete the Profile with this user_id, if there is one.
-
-        only_if: a condition on ProfileFields, which the stored item must meet
-        if_version: the version that it must have
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Profile, /, **changes: Unpack[ProfileChanges]) -> None:
-        """Give a stored Profile a new primary key, atomically.
-
-        model: has the old key and version
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Profile exists, and meets the conditions."""
 
 
 class PostFields:
     """The fields of Post, for conditions and changes."""
-
     user_id: FixedTextField[Post, UserId] = field("user_id")
     number: FixedOrderedField[Post, int] = field("number")
     topic: Field[Post, Colour] = field("topic")
@@ -901,35 +548,93 @@ class PostFields:
     posted: OrderedField[Post, datetime] = field("posted")
     public: OptionalField[Post, bool] = field("public")
 
-
 class PostKey(TypedDict):
     """The primary key of Post, for batches."""
-
     user_id: UserId
     number: int
-
-
-class PostChanges(TypedDict, total=False):
-    """The fields of Post that `move` can set."""
-
-    user_id: UserId
-    number: int
-    topic: Colour
-    title: str
-    posted: datetime
-    public: bool
-
 
 class PostPatch(TypedDict, total=False):
     """The fields of Post that `patch` can set."""
-
     topic: Colour
     title: str
     posted: datetime
     public: bool
 
+class PostChanges(PostPatch, total=False):
+    """The fields of Post that `move` can set."""
+    user_id: UserId
+    number: int
 
-class PostRepository(EntityRepository[Post, PostKey], Protocol):
+class _PostReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(
+        self, *, user_id: UserId, number: int, consistent: bool = False,
+    ) -> Found_co:
+        """Read the Post with this user_id and number, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, user_id: UserId, number: int) -> ItemRef[Post]:
+        """Name the Post with this user_id and number, for `get_together`."""
+
+class _PostUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Post], user_id: UserId, number: int,
+        only_if: Condition[Post] | None = None,
+    ) -> Written_co:
+        """Change the Post with this user_id and number, and its index keys.
+
+        changes: made from PostFields, with `set`, `add` and the like
+        only_if: a condition on PostFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Post], user_id: UserId, number: int,
+        only_if: Condition[Post] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Post starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: PostPatch | BaseModel, /, *, user_id: UserId, number: int,
+        only_if: Condition[Post] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Post, /, *, only_if: Condition[Post] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None,
+    ) -> Found_co:
+        """Delete the Post with this user_id and number, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on PostFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Post, /, **changes: Unpack[PostChanges]) -> Written_co:
+        """Give a stored Post a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class PostRepository(
+    _PostReads[Post | None], _PostUpdates[Post, Post | None],
+    EntityRepository[Post, PostKey], Protocol,
+):
     """Post by primary key.
 
     table: pk = USER#{user_id}, sk = POST#{number}
@@ -937,293 +642,15 @@ class PostRepository(EntityRepository[Post, PostKey], Protocol):
     titles: titles_pk = TOPIC#{topic}, titles_sk = {title}
     """
 
-    def get(
-        self, *, user_id: UserId, number: int, consistent: bool = False
-    ) -> Post | None:
-        """Read the Post with this user_id and number, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, user_id: UserId, number: int) -> ItemRef[Post]:
-        """Name the Post with this user_id and number, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Change the Post with this user_id and number, and its index keys with it.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Change the Post with this user_id and number. An absent one starts from its
-        key and the defaults.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: PostPatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Set some fields of the Post with this user_id and number, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Post, /, *, only_if: Condition[Post] | None = None
-    ) -> Post | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None
-    ) -> Post | None:
-        """Delete the Post with this user_id and number, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Post, /, **changes: Unpack[PostChanges]) -> Post:
-        """Give a stored Post a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncPostRepository(AsyncEntityRepository[Post, PostKey], Protocol):
+class AsyncPostRepository(
+    _PostReads[Awaited[Post | None]], _PostUpdates[Awaited[Post], Awaited[Post | None]],
+    AsyncEntityRepository[Post, PostKey], Protocol,
+):
     """PostRepository, awaited."""
 
-    async def get(
-        self, *, user_id: UserId, number: int, consistent: bool = False
-    ) -> Post | None:
-        """Read the Post with this user_id and number, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, user_id: UserId, number: int) -> ItemRef[Post]:
-        """Name the Post with this user_id and number, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Change the Post with this user_id and number, and its index keys with it.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Change the Post with this user_id and number. An absent one starts from its
-        key and the defaults.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: PostPatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> Post:
-        """Set some fields of the Post with this user_id and number, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Post, /, *, only_if: Condition[Post] | None = None
-    ) -> Post | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None
-    ) -> Post | None:
-        """Delete the Post with this user_id and number, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Post, /, **changes: Unpack[PostChanges]) -> Post:
-        """Give a stored Post a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class PostWrites(EntityWrites[Post], Protocol):
-    """Writes of Post in a transaction."""
-
+class PostWrites(_PostUpdates[None, None], EntityWrites[Post], Protocol):
+    """Writes of Post in a transaction. It raises their errors in TransactionFailed."""
     def require(
-        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None
+        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None,
     ) -> None:
-        """Fail the transaction unless the Post with this user_id and number exists.
-
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> None:
-        """Change the Post with this user_id and number, and its index keys with it.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Post],
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> None:
-        """Change the Post with this user_id and number. An absent one starts from its
-        key and the defaults.
-
-        changes: made from PostFields, with `set`, `add` and the like
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: PostPatch | BaseModel,
-        /,
-        *,
-        user_id: UserId,
-        number: int,
-        only_if: Condition[Post] | None = None,
-    ) -> None:
-        """Set some fields of the Post with this user_id and number, and its index keys
-        with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, model: Post, /, *, only_if: Condition[Post] | None = None) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None
-    ) -> None:
-        """Delete the Post with this user_id and number, if there is one.
-
-        only_if: a condition on PostFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Post, /, **changes: Unpack[PostChanges]) -> None:
-        """Give a stored Post a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Post exists, and meets the conditions."""

@@ -2,6 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
+# pyright: reportReturnType=false
 """The typed client of the table "notes"."""
 
 from __future__ import annotations
@@ -12,19 +13,12 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overlo
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase,
-    Change,
-    Condition,
-    Database,
-    ItemRef,
-    Options,
-    Transaction,
+    AsyncDatabase, Change, Condition, Database, ItemRef, Options, Transaction,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from tests.emit.golden.client.minimal.model import Note, table
@@ -145,299 +139,99 @@ class NotesTransaction:
 
 class NoteFields:
     """The fields of Note, for conditions and changes."""
-
     note_id: FixedTextField[Note, str] = field("note_id")
-
 
 class NoteKey(TypedDict):
     """The primary key of Note, for batches."""
-
     note_id: str
-
-
-class NoteChanges(TypedDict, total=False):
-    """The fields of Note that `move` can set."""
-
-    note_id: str
-
 
 class NotePatch(TypedDict, total=False):
     """The fields of Note that `patch` can set."""
 
+class NoteChanges(NotePatch, total=False):
+    """The fields of Note that `move` can set."""
+    note_id: str
 
-class NoteRepository(EntityRepository[Note, NoteKey], Protocol):
+class _NoteReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, note_id: str, consistent: bool = False) -> Found_co:
+        """Read the Note with this note_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, note_id: str) -> ItemRef[Note]:
+        """Name the Note with this note_id, for `get_together`."""
+
+class _NoteUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Note], note_id: str,
+        only_if: Condition[Note] | None = None,
+    ) -> Written_co:
+        """Change the Note with this note_id, and its index keys.
+
+        changes: made from NoteFields, with `set`, `add` and the like
+        only_if: a condition on NoteFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Note], note_id: str,
+        only_if: Condition[Note] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Note starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: NotePatch | BaseModel, /, *, note_id: str,
+        only_if: Condition[Note] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Note, /, *, only_if: Condition[Note] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, note_id: str, only_if: Condition[Note] | None = None,
+    ) -> Found_co:
+        """Delete the Note with this note_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on NoteFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Note, /, **changes: Unpack[NoteChanges]) -> Written_co:
+        """Give a stored Note a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class NoteRepository(
+    _NoteReads[Note | None], _NoteUpdates[Note, Note | None],
+    EntityRepository[Note, NoteKey], Protocol,
+):
     """Note by primary key.
 
     table: pk = NOTE#{note_id}
     """
 
-    def get(self, *, note_id: str, consistent: bool = False) -> Note | None:
-        """Read the Note with this note_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, note_id: str) -> ItemRef[Note]:
-        """Name the Note with this note_id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Change the Note with this note_id, and its index keys with it.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Change the Note with this note_id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: NotePatch | BaseModel,
-        /,
-        *,
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Set some fields of the Note with this note_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Note, /, *, only_if: Condition[Note] | None = None
-    ) -> Note | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, note_id: str, only_if: Condition[Note] | None = None
-    ) -> Note | None:
-        """Delete the Note with this note_id, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Note, /, **changes: Unpack[NoteChanges]) -> Note:
-        """Give a stored Note a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncNoteRepository(AsyncEntityRepository[Note, NoteKey], Protocol):
+class AsyncNoteRepository(
+    _NoteReads[Awaited[Note | None]], _NoteUpdates[Awaited[Note], Awaited[Note | None]],
+    AsyncEntityRepository[Note, NoteKey], Protocol,
+):
     """NoteRepository, awaited."""
 
-    async def get(self, *, note_id: str, consistent: bool = False) -> Note | None:
-        """Read the Note with this note_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, note_id: str) -> ItemRef[Note]:
-        """Name the Note with this note_id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Change the Note with this note_id, and its index keys with it.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Change the Note with this note_id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: NotePatch | BaseModel,
-        /,
-        *,
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> Note:
-        """Set some fields of the Note with this note_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Note, /, *, only_if: Condition[Note] | None = None
-    ) -> Note | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, note_id: str, only_if: Condition[Note] | None = None
-    ) -> Note | None:
-        """Delete the Note with this note_id, if there is one. Gives what it deleted,
-        unless that was invalid.
-
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(self, model: Note, /, **changes: Unpack[NoteChanges]) -> Note:
-        """Give a stored Note a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class NoteWrites(EntityWrites[Note], Protocol):
-    """Writes of Note in a transaction."""
-
+class NoteWrites(_NoteUpdates[None, None], EntityWrites[Note], Protocol):
+    """Writes of Note in a transaction. It raises their errors in TransactionFailed."""
     def require(self, *, note_id: str, only_if: Condition[Note] | None = None) -> None:
-        """Fail the transaction unless the Note with this note_id exists.
-
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> None:
-        """Change the Note with this note_id, and its index keys with it.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Note],
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> None:
-        """Change the Note with this note_id. An absent one starts from its key and the
-        defaults.
-
-        changes: made from NoteFields, with `set`, `add` and the like
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: NotePatch | BaseModel,
-        /,
-        *,
-        note_id: str,
-        only_if: Condition[Note] | None = None,
-    ) -> None:
-        """Set some fields of the Note with this note_id, and its index keys with them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, model: Note, /, *, only_if: Condition[Note] | None = None) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(self, *, note_id: str, only_if: Condition[Note] | None = None) -> None:
-        """Delete the Note with this note_id, if there is one.
-
-        only_if: a condition on NoteFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Note, /, **changes: Unpack[NoteChanges]) -> None:
-        """Give a stored Note a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Note exists, and meets the conditions."""

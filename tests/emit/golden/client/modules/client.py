@@ -2,7 +2,7 @@
 # Layout and import order vary with a project's settings, so its tools leave them alone.
 # fmt: off
 # ruff: noqa: E501, I001, RUF001, RUF002, RUF100
-# pyright: reportPrivateUsage=false
+# pyright: reportReturnType=false, reportPrivateUsage=false
 """The typed client of the table "ledger"."""
 
 from __future__ import annotations
@@ -13,30 +13,19 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overlo
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase,
-    Change,
-    Condition,
-    Database,
-    ItemRef,
-    Options,
-    Transaction,
+    AsyncDatabase, Change, Condition, Database, ItemRef, Options, Transaction,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository,
-    EntityRepository,
-    EntityWrites,
+    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
+    Written_co,
 )
 
 from tests.emit.golden.client.modules.model import Account, Money, _Limits, table  # type: ignore[attr-defined, unused-ignore]
 
 if TYPE_CHECKING:
     from singletable.typed.fields import (
-        Entity,
-        Field,
-        FixedTextField,
-        Null,
-        NumberField,
+        Entity, Field, FixedTextField, Null, NumberField,
     )
 
     class _LimitsField(Field[Entity, _Limits, Null], Protocol[Entity, Null]):
@@ -155,317 +144,107 @@ class LedgerTransaction:
 
 class AccountFields:
     """The fields of Account, for conditions and changes."""
-
     account_id: FixedTextField[Account, str] = field("account_id")
     balance: NumberField[Account, Money | int] = field("balance")
     limits: _LimitsField[Account] = field("limits")
 
-
 class AccountKey(TypedDict):
     """The primary key of Account, for batches."""
-
     account_id: str
-
-
-class AccountChanges(TypedDict, total=False):
-    """The fields of Account that `move` can set."""
-
-    account_id: str
-    balance: Money
-    limits: _Limits
-
 
 class AccountPatch(TypedDict, total=False):
     """The fields of Account that `patch` can set."""
-
     balance: Money
     limits: _Limits
 
+class AccountChanges(AccountPatch, total=False):
+    """The fields of Account that `move` can set."""
+    account_id: str
 
-class AccountRepository(EntityRepository[Account, AccountKey], Protocol):
+class _AccountReads(Protocol[Found_co]):
+    """Reads by key, for each kind of repository."""
+    def get(self, *, account_id: str, consistent: bool = False) -> Found_co:
+        """Read the Account with this account_id, or None if it is absent.
+
+        consistent: see every acknowledged write
+        Raises: InvalidItem, if it fails validation
+        """
+
+    def ref(self, *, account_id: str) -> ItemRef[Account]:
+        """Name the Account with this account_id, for `get_together`."""
+
+class _AccountUpdates(Protocol[Written_co, Found_co]):
+    """Writes by key, for each kind of repository and for transactions."""
+    def update(
+        self, *changes: Change[Account], account_id: str,
+        only_if: Condition[Account] | None = None,
+    ) -> Written_co:
+        """Change the Account with this account_id, and its index keys.
+
+        changes: made from AccountFields, with `set`, `add` and the like
+        only_if: a condition on AccountFields, which the stored item must meet
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def upsert(
+        self, *changes: Change[Account], account_id: str,
+        only_if: Condition[Account] | None = None,
+    ) -> Written_co:
+        """As `update`, but an absent Account starts from its key and defaults.
+
+        Raises: ConditionFailed, InvalidItem, InvalidKey
+        """
+
+    def patch(
+        self, values: AccountPatch | BaseModel, /, *, account_id: str,
+        only_if: Condition[Account] | None = None,
+    ) -> Written_co:
+        """As `update`, with a dict of fields, or those that were set on a model."""
+
+    @overload
+    def delete(
+        self, model: Account, /, *, only_if: Condition[Account] | None = None,
+    ) -> Found_co:
+        """As `delete` by key, with the key of `model`."""
+    @overload
+    def delete(
+        self, *, account_id: str, only_if: Condition[Account] | None = None,
+    ) -> Found_co:
+        """Delete the Account with this account_id, if there is one.
+
+        Outside a transaction it gives what it deleted, unless that was invalid.
+        only_if: a condition on AccountFields, which the stored item must meet
+        Raises: ConditionFailed
+        """
+
+    def move(self, model: Account, /, **changes: Unpack[AccountChanges]) -> Written_co:
+        """Give a stored Account a new primary key, atomically.
+
+        model: has the old key
+        changes: new field values, from which the new key follows
+        Raises: NotFound, AlreadyExists, InvalidItem
+        """
+
+class AccountRepository(
+    _AccountReads[Account | None], _AccountUpdates[Account, Account | None],
+    EntityRepository[Account, AccountKey], Protocol,
+):
     """Account by primary key.
 
     table: pk = ACCOUNT#{account_id}, sk = ACCOUNT
     """
 
-    def get(self, *, account_id: str, consistent: bool = False) -> Account | None:
-        """Read the Account with this account_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, account_id: str) -> ItemRef[Account]:
-        """Name the Account with this account_id, for `get_together`."""
-        ...
-
-    def update(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Change the Account with this account_id, and its index keys with it.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Change the Account with this account_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    def patch(
-        self,
-        values: AccountPatch | BaseModel,
-        /,
-        *,
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Set some fields of the Account with this account_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Account, /, *, only_if: Condition[Account] | None = None
-    ) -> Account | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, account_id: str, only_if: Condition[Account] | None = None
-    ) -> Account | None:
-        """Delete the Account with this account_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    def move(self, model: Account, /, **changes: Unpack[AccountChanges]) -> Account:
-        """Give a stored Account a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AsyncAccountRepository(AsyncEntityRepository[Account, AccountKey], Protocol):
+class AsyncAccountRepository(
+    _AccountReads[Awaited[Account | None]],
+    _AccountUpdates[Awaited[Account], Awaited[Account | None]],
+    AsyncEntityRepository[Account, AccountKey], Protocol,
+):
     """AccountRepository, awaited."""
 
-    async def get(self, *, account_id: str, consistent: bool = False) -> Account | None:
-        """Read the Account with this account_id, or None if it is absent.
-
-        consistent: see every acknowledged write
-        Raises: InvalidItem, if it fails validation
-        """
-        ...
-
-    def ref(self, *, account_id: str) -> ItemRef[Account]:
-        """Name the Account with this account_id, for `get_together`."""
-        ...
-
-    async def update(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Change the Account with this account_id, and its index keys with it.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def upsert(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Change the Account with this account_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    async def patch(
-        self,
-        values: AccountPatch | BaseModel,
-        /,
-        *,
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> Account:
-        """Set some fields of the Account with this account_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, model: Account, /, *, only_if: Condition[Account] | None = None
-    ) -> Account | None:
-        """Delete the item of `model`, if there is one. Gives what it deleted, unless
-        that was invalid.
-
-        model: has the key
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    @overload
-    async def delete(
-        self, *, account_id: str, only_if: Condition[Account] | None = None
-    ) -> Account | None:
-        """Delete the Account with this account_id, if there is one. Gives what it
-        deleted, unless that was invalid.
-
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: ConditionFailed
-        """
-        ...
-
-    async def move(
-        self, model: Account, /, **changes: Unpack[AccountChanges]
-    ) -> Account:
-        """Give a stored Account a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
-        """
-        ...
-
-
-class AccountWrites(EntityWrites[Account], Protocol):
-    """Writes of Account in a transaction."""
-
+class AccountWrites(_AccountUpdates[None, None], EntityWrites[Account], Protocol):
+    """Writes of Account in a transaction. It raises their errors in TransactionFailed.
+    """
     def require(
-        self, *, account_id: str, only_if: Condition[Account] | None = None
+        self, *, account_id: str, only_if: Condition[Account] | None = None,
     ) -> None:
-        """Fail the transaction unless the Account with this account_id exists.
-
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def update(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> None:
-        """Change the Account with this account_id, and its index keys with it.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def upsert(
-        self,
-        *changes: Change[Account],
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> None:
-        """Change the Account with this account_id. An absent one starts from its key
-        and the defaults.
-
-        changes: made from AccountFields, with `set`, `add` and the like
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def patch(
-        self,
-        values: AccountPatch | BaseModel,
-        /,
-        *,
-        account_id: str,
-        only_if: Condition[Account] | None = None,
-    ) -> None:
-        """Set some fields of the Account with this account_id, and its index keys with
-        them.
-
-        values: a dict of them, or a model, of which those that were set count
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, model: Account, /, *, only_if: Condition[Account] | None = None
-    ) -> None:
-        """Delete the item of `model`, if there is one.
-
-        model: has the key
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    @overload
-    def delete(
-        self, *, account_id: str, only_if: Condition[Account] | None = None
-    ) -> None:
-        """Delete the Account with this account_id, if there is one.
-
-        only_if: a condition on AccountFields, which the stored item must meet
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
-
-    def move(self, model: Account, /, **changes: Unpack[AccountChanges]) -> None:
-        """Give a stored Account a new primary key, atomically.
-
-        model: has the old key
-        changes: new field values, from which the new key follows
-        Raises: TransactionFailed, as the block ends
-        """
-        ...
+        """Fail the transaction unless this Account exists, and meets the conditions."""

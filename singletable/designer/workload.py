@@ -25,7 +25,7 @@ from singletable.schema.table import EntityDeclaration, PatternDeclaration, Tabl
 MENDED = ("unserved-pattern", "unordered-range", "ambiguous-index", "sparse-index")
 
 
-class Need(NamedTuple):
+class Query(NamedTuple):
     """A pattern, with the stored names of its entities."""
 
     pattern: PatternDeclaration
@@ -53,7 +53,7 @@ def with_indexes(table: Table, names: Iterable[str]) -> Table:
     return other
 
 
-class Brief:
+class Workload:
     """`mistakes` are the model's errors that no key can put right."""
 
     def __init__(self, table: Table) -> None:
@@ -80,11 +80,11 @@ class Brief:
                 own = {at: key for at, key in entity.keys.items() if at and not key.implied}
                 entity = entity._replace(keys=dict(own.items()))
             self.entities[name], self.ids[name] = entity, ids
-        self.served: dict[str | None, list[Need]] = {i.name: [] for i in self.design.all_indexes}
-        self.needs: list[Need] = []
+        self.served: dict[str | None, list[Query]] = {i.name: [] for i in self.design.all_indexes}
+        self.queries: list[Query] = []
         self.obstacles: dict[str, str] = {}  # by pattern: why no key can serve it
         self._sort_patterns(table.patterns)
-        self.spare = self._spare_indexes(trial)
+        self.addable = self._addable_indexes(trial)
 
     def _near_sparse(self, table: Table) -> Iterator[PatternDeclaration]:
         """Those of an entity with a `when` key that no pattern names, and so may be meant for them.
@@ -103,8 +103,8 @@ class Brief:
         names = {entity.model: name for name, entity in self.entities.items()}
         neighbours = Neighbours(self.design._replace(entities=self.entities), Overlaps())
         for pattern in (each for each in patterns if names.keys() >= set(each.models)):
-            need = Need(pattern, tuple(dict.fromkeys(names[model] for model in pattern.models)))
-            members, plan = self.members(need), self.design.plans.get(pattern.name)
+            query = Query(pattern, tuple(dict.fromkeys(names[model] for model in pattern.models)))
+            members, plan = self.members(query), self.design.plans.get(pattern.name)
             if not is_sound(self.design, pattern, members, Findings()):
                 continue
             is_bound = pattern.index_name or pattern.consistent
@@ -113,50 +113,50 @@ class Brief:
                 and all(plan.index_design.name in entity.keys for entity in members)
                 and (is_bound or not neighbours.in_range(plan))
             ):
-                self.served[plan.index_design.name].append(need)
-            elif obstacle := self._obstacle(need):
-                self.obstacles[need.name] = obstacle
+                self.served[plan.index_design.name].append(query)
+            elif obstacle := self._obstacle(query):
+                self.obstacles[query.name] = obstacle
             else:
-                self.needs.append(need)
+                self.queries.append(query)
 
-    def members(self, need: Need) -> tuple[EntityDesign, ...]:
-        return tuple(self.entities[name] for name in need.members)
+    def members(self, query: Query) -> tuple[EntityDesign, ...]:
+        return tuple(self.entities[name] for name in query.members)
 
-    def _obstacle(self, need: Need) -> str | None:
-        entities = self.members(need)
-        for name in need.fields:
+    def _obstacle(self, query: Query) -> str | None:
+        entities = self.members(query)
+        for name in query.fields:
             shapes = [entity.codec.fields[name].shape.present for entity in entities]
             if any(name == entity.version for entity in entities):
                 return f"{name} changes on every write, so no key can hold it. Use another field."
             if any(shape.is_encrypted for shape in shapes):
                 return f"{name} is encrypted, so no key can hold it. Look up by another field."
-            if name == need.pattern.range and not all(shape.is_ordered for shape in shapes):
+            if name == query.pattern.range and not all(shape.is_ordered for shape in shapes):
                 return (
                     f"What is stored for {name} does not sort as it does. Give it an ordered form."
                 )
             if shapes[0].member and not shapes[0].key and key_shape(shapes[0].member):
-                return self._item_for_each(need, name)
+                return self._item_for_each(query, name)
             if not all(map(key_shape, shapes)):
                 return (
                     f"No key can hold {name}. Copy what is looked up to a field of one plain value."
                 )
             if len({key_shape(shape) for shape in shapes}) > 1:
                 return f"One key condition cannot ask for {name} in several types. Give it one."
-        if need.pattern.earliest:
+        if query.pattern.earliest:
             return "earliest= is for a key with time buckets. Declare that key, or remove it."
         return None
 
-    def _item_for_each(self, need: Need, name: str) -> str:
+    def _item_for_each(self, query: Query, name: str) -> str:
         member = singular(name)
-        member = f"{name}_member" if member in self.members(need)[0].codec.fields else member
-        copied = dict.fromkeys((*need.fields, *self.ids[need.members[0]]))
+        member = f"{name}_member" if member in self.members(query)[0].codec.fields else member
+        copied = dict.fromkeys((*query.fields, *self.ids[query.members[0]]))
         return (
             f"{name} holds several values, and a key holds one. Write an item for each, in a "
             "transaction with its owner: declare an entity whose id is "
             f"{listed([member, *(each for each in copied if each != name)])}, and look that up."
         )
 
-    def _spare_indexes(self, table: Table) -> list[IndexDesign]:
+    def _addable_indexes(self, table: Table) -> list[IndexDesign]:
         """As many as DynamoDB still allows, with attributes that nothing has."""
         design = self.design
         room = limits.GLOBAL_INDEXES - sum(index.is_global for index in design.all_indexes)
@@ -200,12 +200,14 @@ class Brief:
             safe = (
                 t for t in own if all(self.may_fold(entity, s) for s in t.slots if s.field == field)
             )
-            is_range = any(field == n.pattern.range and entity in n.members for n in self.needs)
+            is_range = any(field == n.pattern.range and entity in n.members for n in self.queries)
             return slot_source(field, safe, hashed=not is_range)
-        asking = [need for need in self.needs if field in need.fields]
-        groups = connected([*self.entities], (need.members for need in asking))
+        asking = [query for query in self.queries if field in query.fields]
+        groups = connected([*self.entities], (query.members for query in asking))
         names = next(group for group in groups if entity in group)
-        is_range = any(field == need.pattern.range and need.members[0] in names for need in asking)
+        is_range = any(
+            field == query.pattern.range and query.members[0] in names for query in asking
+        )
         return slot_source(
             field, _templates([self.entities[n] for n in names]), hashed=not is_range
         )
@@ -239,5 +241,5 @@ def _with_any_key(table: Table, number: int, entity: EntityDeclaration) -> Entit
             "Declare its Key(...) in place of id=. Index keys can still be designed.",
         )
     partition = "#".join([f"$ID{number}", *(f"{{{name}}}" for name in entity.id)])
-    key = key_at(entity.location, [partition], ["ID"] * (table.sk is not None), None)
+    key = key_at(entity.location, [partition], (["ID"] if table.sk is not None else []), None)
     return entity._replace(keys=(key, *entity.keys), id=None)
