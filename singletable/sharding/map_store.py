@@ -19,6 +19,8 @@ from singletable.runtime import (
     ActionSender,
     Condition,
     Context,
+    Footprint,
+    Packer,
     Requirement,
     Target,
     compares,
@@ -88,7 +90,10 @@ class MapStore:
         keys = [{"id": {"S": f"fence-{number}"}} for number in range(FENCES)]
         lower = [Requirement(missing("version") | _version("<", version))]
         puts = [Action(key, lower, {**key, "version": {"N": str(version)}}) for key in keys]
-        yield from transact(self._context, table, puts)
+        parts = ((put, Footprint(1, 2)) for put in puts)
+        yield from Packer(self._context).send(
+            parts, [lambda context, pack: transact(context, table, pack)]
+        )
         ours = [Requirement(_version("=", version))]
         return [Action(key, ours, table_name=table.table_name) for key in keys]
 

@@ -14,7 +14,6 @@ from singletable.errors import (
     InvalidRequest,
     OutcomeUnknown,
     Refusal,
-    RequestFailed,
     RetriesExhausted,
     SingleTableError,
     ThrottlingReason,
@@ -118,8 +117,8 @@ class ApiCall(NamedTuple):
     can_shrink: bool = False  # so it raises Throttled, and is not sent again as it is
 
 
-class Throttled(RequestFailed):
-    """A request that can be made smaller was throttled, and not applied."""
+class Throttled(Exception):
+    """Tells the packer that one of its transactions was throttled, and not applied."""
 
 
 class _Tries:
@@ -209,7 +208,7 @@ class Sender:
                 pause = tries.pause_after(refusal)
                 if call.can_shrink and refusal.kind == "throttled" and not tries.in_doubt:
                     self._report(table, call, {}, tries, refusal)
-                    raise Throttled(str(refusal), refusal.code) from refusal
+                    raise Throttled from refusal
                 if pause is None:
                     self._report(table, call, {}, tries, refusal)
                     tries.give_up(refusal)

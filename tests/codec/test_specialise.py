@@ -130,7 +130,7 @@ def test_a_datetime_has_the_standard_librarys_fixed_width_text(value):
 def test_a_generated_decoder_that_crashes_is_not_covered_up(dynamodb, monkeypatch):
     dynamodb.open(table)[Parcel].put(Parcel())
     monkeypatch.setattr(
-        "singletable.runtime.items.build_decoder", lambda *_: lambda item: item.oops
+        "singletable.runtime.decoder.build_decoder", lambda *_: lambda item: item.oops
     )
     with pytest.raises(AttributeError, match="oops"):
         dynamodb.open(table)[Parcel].get(parcel_id="1")

@@ -21,7 +21,6 @@ from singletable.runtime.writes.packing import Packer
 from singletable.runtime.writes.plan import Planned, WritePlan, keys_to_read
 from singletable.runtime.writes.sending import ActionSender, Answer, spread_copies
 from singletable.runtime.writes.write import Write
-from singletable.transport.retries import Throttled
 from singletable.transport.steps import Steps
 
 # Is told of writes once they are done, or of the error that they all met. It may raise that.
@@ -52,8 +51,6 @@ def commit_packed(
     def send(context: Context, pack: list[Write]) -> Steps[None]:
         try:
             yield from commit_together(context, pack) if pack[1:] else commit_one(context, pack[0])
-        except Throttled:
-            raise
         except SingleTableError as error:
             if not (pack[1:] and _may_pass_singly(error)):
                 return listener(pack, error)
