@@ -62,6 +62,7 @@ nav:
       - moving.md
   - Reference:
       - cli.md
+      - migrations.md
       - api.md
       - formats.md
       - performance.md

@@ -3,6 +3,7 @@
 The table is one revision behind: its order lines, a fifth of the items, lack their index keys.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -23,14 +24,24 @@ UNINDEXED = NEW.entities["order_line"].model_copy(update={"index_keys": {}})
 OLD = NEW.model_copy(update={"entities": NEW.entities | {"order_line": UNINDEXED}})
 
 
+SCANNED: dict[object, Item] = {}  # in the server's process
+
+
 class OldScans(Scans):
     def items(self, page: int) -> list[Item]:
+        SCANNED.update((DESIGN.identity(item), item) for item in super().items(page))
         return [
             {name: wire for name, wire in item.items() if not name.startswith("gsi")}
             if item.get("entity_type") == {"S": "order_line"}
             else item
             for item in super().items(page)
         ]
+
+
+def batch_get(body: bytes) -> bytes:
+    keys = json.loads(body)["RequestItems"][DESIGN.name]["Keys"]
+    items = [SCANNED[DESIGN.identity(key)] for key in keys]
+    return json.dumps({"Responses": {DESIGN.name: items}}).encode()
 
 
 def measure_here(size: int) -> None:
@@ -47,10 +58,15 @@ def measure_here(size: int) -> None:
 
 def answers(size: int) -> dict[str, Any]:
     # By the module's name, which the server's process can import.
-    from benchmarks.migrate import OldScans
+    from benchmarks.migrate import OldScans, batch_get
 
     record = {REVISIONS: {"L": [{"S": OLD.digest}]}}
-    return {"Scan": OldScans(size), "GetItem": {"Item": record}, "UpdateItem": {}}
+    return {
+        "Scan": OldScans(size),
+        "GetItem": {"Item": record},
+        "UpdateItem": {},
+        "BatchGetItem": batch_get,
+    }
 
 
 if __name__ == "__main__":

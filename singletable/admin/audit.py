@@ -57,6 +57,7 @@ class AuditReport:
     entities: Counter[str] = field(default_factory=Counter)  # live items, by class name
     guards: int = 0
     expired: int = 0
+    fixable: int = 0  # problems that a fix mends
     partitions: list[Partition] = field(default_factory=list)  # the largest of each index
 
     @property
@@ -268,6 +269,7 @@ class _Audit:
         fixed: bool = False,
     ) -> None:
         label = entity.label if entity else None
+        self._report.fixable += fault.fixable
         self._report.problems.add(
             Problem(fault.kind, target.table_name, self._key(item), label, fault.detail, fixed)
         )

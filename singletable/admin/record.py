@@ -76,14 +76,8 @@ class Records:
         self.found = [_record_in(item) for _, item in self._stored if item]
 
     @property
-    def common(self) -> RevisionRecord | None:
-        """None unless all the tables record one revision."""
-        revisions = {tuple(record.digests) for record in self.found}
-        if len(revisions) != 1 or len(self.found) < len(self._stored):
-            return None
-        return RevisionRecord(
-            revisions.pop(), sorted({n for each in self.found for n in each.left})
-        )
+    def can_exist(self) -> bool:
+        return self._key is not None
 
     def write(self, record: RevisionRecord) -> bool:
         """False where there can be none. Raises InvalidRequest if one has changed meanwhile."""
@@ -92,7 +86,7 @@ class Records:
         for target, stored in self._stored:
             if (item := (self._key or {}) | members) != stored:
                 self._send(target, stored, Action(item, unchanged(stored, [REVISIONS]), item))
-        return self._key is not None
+        return self.can_exist
 
     def clear(self) -> bool:
         """Whether there was any."""

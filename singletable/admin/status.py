@@ -1,28 +1,31 @@
 """Where a table stands against the model, and the steps that remain."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
 from singletable import Database
+from singletable.admin.commands import PLAIN, Invocation
 from singletable.admin.diff import changes_since
 from singletable.admin.diff.changes import DesignChange, as_data, gravest_first
 from singletable.admin.diff.deployment import (
     CLOUDFORMATION,
     TERRAFORM,
     Deployment,
+    TableWork,
     Tool,
     ToolName,
     tool_named,
     work_on,
     work_since,
 )
-from singletable.admin.diff.steps import INIT_SHARDS, Step, migration, rollout
+from singletable.admin.diff.steps import Step, init_shards, migration, rollout
 from singletable.admin.diff.table import OTHER_RESOURCE, key_change
 from singletable.admin.drift import Drift
 from singletable.admin.migrate import MigrationResult, migrate
-from singletable.admin.migrate.course import Course
 from singletable.admin.migrate.functions import Instruction, Transform
+from singletable.admin.migrate.path import MigrationPath
 from singletable.admin.record import Records
 from singletable.compiler.definition import definition_of
 from singletable.formats.lock.format import Lock
@@ -36,7 +39,7 @@ class Status(NamedTuple):
     recorded: int | None  # the one that all the table's items follow, if it records one
     drift: list[str]  # how the table's definition is not the model's
     changes: list[DesignChange]  # those that still need something
-    items: MigrationResult | None  # what migrate would do; None if no item had to be read
+    items: MigrationResult | None  # what migrate would do; None if the table does not fit the model
     plan: list[Step]
 
     @property
@@ -71,74 +74,74 @@ def status(
     read_rate: float | None = None,
     limit: int = 100,
     progress: Callable[[int], object] | None = None,
+    invocation: Invocation = PLAIN,
 ) -> Status:
-    """Compare `db`'s table with the model. It writes nothing.
+    """Compare `db`'s table, and every item in it, with the model. It writes nothing.
 
-    It reads every item, unless the table's record shows that none needs a change and there are no
-    `functions`. Raises InvalidLock, or InvalidRequest, as for a model that is older than the table.
-    The steps are for "terraform" or for "cloudformation".
+    The steps are for "terraform" or for "cloudformation", and their commands have the options of
+    the `invocation`. Raises InvalidLock, or InvalidRequest, as for a model that is older than the
+    table.
     """
     tool = tool_named(deployed_with)
-    context, course, functions = db.context, Course(db.context, lock), list(functions)
-    drift = Drift(context, course.revisions)
-    usable = drift.is_usable
-    plan = None
-    if usable:
-        course.locate(Records(context, drift.targets))
-    else:
-        course.changes = changes_since(course.revisions, 1)
+    context, path, functions = db.context, MigrationPath(db.context, lock), list(functions)
+    if functions and not invocation.options.get("functions"):
+        invocation = invocation.but(functions="FILE")
+    drift, plan, awaited = Drift(context, path.revisions), None, list[DesignChange]()
     transformed = [each.entity for each in functions if isinstance(each, Transform)]
-    settled = set(changes_since(course.revisions, course.start)) - set(course.changes)
-    changes = changes_since(course.revisions, course.start, transformed, tool)
-    changes = [change for change in changes if change not in settled]
-    impossible = any(change.code == "attribute-reused" for change in changes) and not functions
-    strands = any(change.strands_items for change in changes)
-    if usable and not impossible and (functions or strands or not course.recorded):
-        plan = migrate(
-            db,
-            lock,
-            functions,
-            segments=segments,
-            read_rate=read_rate,
-            limit=limit,
-            progress=progress,
-        )
-    has_work = impossible or not usable or bool(plan and (plan.changed or plan.failed))
-
-    def remains(change: DesignChange) -> bool:
-        if change.code in ("kms-key", OTHER_RESOURCE.code):
-            return False  # `_seen_in_tables` gives these
-        if change.kind in ("terraform", "replace") or change.code == "shard-table-removed":
-            return drift.needs_apply
-        # Only a record tells that old code may still be writing what no item shows yet.
-        waits = bool(course.recorded and (change.limits or change.kind == "ordered"))
-        return waits or (has_work and change.kind != "safe")
-
-    changes = gravest_first([*_seen_in_tables(drift, course.new, tool), *filter(remains, changes)])
-    olds = course.revisions[course.start - 1 : -1]
-    work = work_since(olds, course.new)
+    since = partial(changes_since, path.locked, path.new, transformed=transformed, tool=tool)
+    if drift.is_usable:
+        path.locate(records := Records(context, drift.targets))
+        scan: dict[str, Any] = {"segments": segments, "read_rate": read_rate, "limit": limit}
+        plan = migrate(db, lock, functions, progress=progress, **scan)
+        # No item shows that old code is still running. Only a record shows that it is not.
+        if records.can_exist and path.recorded != len(path.revisions):
+            awaited = since(path.recorded or max(path.first, path.locked.migrated))
+    start = path.start if drift.is_usable else 1
+    has_work = plan is None or bool(plan.changed or plan.failed)
+    remaining = (c for c in since(start) if _remains(c, drift, awaited, has_work=has_work))
+    changes = gravest_first([*_seen_in_tables(drift, path.new, tool), *remaining])
+    olds = path.revisions[start - 1 : -1]
+    work = work_since(olds, path.new)
     if tool is CLOUDFORMATION:
         work = work_on(drift.tables, definition_of(context.design))
     work = work._replace(keys=drift.wrong_keys)
-    steps = rollout(changes, olds, course.new, tool, work)
-    steps = [step for step in steps if step.action not in ("build", "finish")]
+    steps = rollout(changes, olds, path.new, tool, invocation, work)
+    steps = [step for step in steps if step.action not in ("build", "plan", "finish")]
     actions = {step.action for step in steps}
-    if drift.needs_apply and tool is TERRAFORM and actions.isdisjoint({"apply", "remove"}):
-        steps.insert(0, Step("apply", f"{tool.apply}."))
-    elif drift.needs_apply and tool is CLOUDFORMATION and actions.isdisjoint({"apply", "create"}):
-        deployment = Deployment(tool, olds, course.new, work)
-        if work.added or work.rebuilt or work.has_other_drift or not work.removed:
-            steps[:0] = (Step("apply", text) for text in deployment.updates(()))
-        if "remove" not in actions:
-            steps += (Step("remove", text) for text in deployment.removals((), updated=True))
+    if drift.needs_apply:
+        steps = _with_apply(steps, Deployment(tool, olds, path.new, work), work)
     if drift.unmapped and actions.isdisjoint({"shards", "create"}):
-        steps.append(Step("shards", INIT_SHARDS))
+        steps.append(init_shards(invocation))
     if has_work and "migrate" not in actions:
-        step = migration(changes, final=True, functions=bool(functions))
+        step = migration(changes, path.new, invocation, final=True)
         steps.append(step._replace(text=f"Wait until no older code runs. {step.text}"))
     applies = any(step.action in ("apply", "remove") for step in steps)
     steps[:0] = drift.first_steps(tool, before_apply=applies)
-    return Status(len(course.revisions), course.recorded, [*drift.texts()], changes, plan, steps)
+    return Status(len(path.revisions), path.recorded, [*drift.texts()], changes, plan, steps)
+
+
+def _remains(
+    change: DesignChange, drift: Drift, awaited: Sequence[DesignChange], *, has_work: bool
+) -> bool:
+    if change.code in ("kms-key", OTHER_RESOURCE.code):
+        return False  # `_seen_in_tables` gives these
+    if change.kind in ("terraform", "replace") or change.code == "shard-table-removed":
+        return drift.needs_apply
+    return change.kind != "safe" and (has_work or change in awaited)
+
+
+def _with_apply(steps: list[Step], deployment: Deployment, work: TableWork) -> list[Step]:
+    """For a table that differs from the model in a way that no change in the lock explains."""
+    actions, tool = {step.action for step in steps}, deployment.tool
+    if tool is TERRAFORM:
+        is_told = not actions.isdisjoint({"apply", "remove"})
+        return steps if is_told else [Step("apply", f"{tool.apply}."), *steps]
+    if not actions.isdisjoint({"apply", "create"}):
+        return steps
+    if work.added or work.rebuilt or work.has_other_drift or not work.removed:
+        steps = [*(Step("apply", text) for text in deployment.updates(())), *steps]
+    removals = [] if "remove" in actions else deployment.removals((), updated=True)
+    return [*steps, *(Step("remove", text) for text in removals)]
 
 
 def _seen_in_tables(drift: Drift, new: Lock, tool: Tool) -> Iterator[DesignChange]:

@@ -10,11 +10,11 @@ from typing import Annotated
 import typer
 
 from singletable import limits
-from singletable.admin.audit import audit
+from singletable.admin.audit import AuditReport, audit
+from singletable.admin.commands import Invocation
 from singletable.admin.repair.problems import Problems
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
-from singletable.cli.diff import lock_path
-from singletable.cli.models import load_model
+from singletable.cli.models import load_model, lock_path
 from singletable.cli.output import note, printable, progress, show, show_json, show_table
 from singletable.compiler.findings import counted
 
@@ -90,8 +90,26 @@ def command(
         show(f"Read {counted(report.scanned, 'item')}: {', '.join(kinds)}.")
         found, fixed = report.problems.found.total(), report.problems.fixed.total()
         show(f"Found {counted(found, 'problem')}" + (f", and fixed {fixed:,}." if fix else "."))
+        called = scan_invocation(model, env, table_name, segments, read_rate)
+        show(_next(report, called.but(write_rate=write_rate), fixed=fix))
     if not report.is_clean:
         raise typer.Exit(1)
+
+
+def _next(report: AuditReport, called: Invocation, *, fixed: bool) -> str:
+    if report.is_clean:
+        return f"Next, after a change of the model: {called.command('status')}."
+    if report.fixable and not fixed:
+        return f"Next: {called.command('audit', '--fix')} repairs what the items' fields tell."
+    return f"Next: mend those that remain, and run {called.command('audit')}."
+
+
+def scan_invocation(
+    model: str | None, env: str | None, table: str | None, segments: int, read_rate: float | None
+) -> Invocation:
+    """Of a command that scans a table."""
+    options = {"env": env, "table_name": table, "read_rate": read_rate and f"{read_rate:g}"}
+    return Invocation(model, options).but(segments=None if segments == 4 else segments)
 
 
 @contextmanager

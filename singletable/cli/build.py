@@ -27,16 +27,19 @@ from singletable.emit.terraform import render_terraform
 from singletable.errors import CommandFailed
 from singletable.formats.lock import default_lock_path, read_lock, render_history
 from singletable.formats.lock.format import Lock
+from singletable.formats.lock.history import History
 from singletable.schema.arguments import shown
 
 
 class Build:
     """Gathers the text of every output. It reads the disk and never writes to it."""
 
-    def __init__(self, *, migrated: bool, amend: bool, without_indexes: Sequence[str]) -> None:
+    def __init__(
+        self, *, migrated: bool, amend: bool, accept: Sequence[str], without_indexes: Sequence[str]
+    ) -> None:
         self._without_indexes = without_indexes
         self.warnings: list[str] = []
-        self._history = partial(built_history, migrated=migrated, amend=amend)
+        self._history = partial(built_history, migrated=migrated, amend=amend, accept=accept)
         self.texts: dict[Path, str] = {}
         self._owners: dict[Path, str] = {}
         self._terraform_folders: list[Path] = []
@@ -58,7 +61,7 @@ class Build:
             self._add_code(model, path, template)
         if outputs.lock:
             self._claim(model, outputs.lock, "")
-            history = self._history(design, outputs.lock)
+            history = self._history(design, outputs.lock, table=model.variable)
             self.texts[outputs.lock] = render_history(history)
             if outputs.lock.exists():
                 old = read_lock(outputs.lock).latest
@@ -99,7 +102,7 @@ def _careful_settings(model: Model, old: Lock, new: Lock) -> list[str]:
     if old.settings == new.settings:
         return []
     tool = tool_named(owner(model))
-    changes = changes_since([old, new], 1, tool=tool)
+    changes = changes_since(History((old,)), new, 1, tool=tool)
     settings = ("setting", "kms-key", "resource-type")
     if all(change.is_routine for change in changes if change.code in settings):
         return []
@@ -152,6 +155,12 @@ def command(
     amend: Annotated[
         bool, typer.Option("--amend", help="Replace the lock's last revision, which no table saw.")
     ] = False,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ENTITY.FIELD", help="The table holds what the model says of it. Repeatable."
+        ),
+    ] = None,
     legacy_index_keys: Annotated[
         bool,
         typer.Option("--legacy-index-keys", help="Write Terraform for AWS providers before 6.29."),
@@ -171,8 +180,10 @@ def command(
         )
     given = Outputs(client, terraform, lock, cloudformation=cloudformation)
     named = None if given.is_empty else given
-    result = Build(migrated=migrated, amend=amend, without_indexes=without_index or ())
-    for each in [load_model(model)] if named else each_model(model):
+    result = Build(
+        migrated=migrated, amend=amend, accept=accept or (), without_indexes=without_index or ()
+    )
+    for each in [load_model(model)] if named or accept else each_model(model):
         legacy = legacy_index_keys or each.outputs.legacy_index_keys
         result.add(each, (named or _configured(each))._replace(legacy_index_keys=legacy))
         for warning in singletable.check(each.table):

@@ -1,11 +1,14 @@
 """`singletable check`."""
 
+from pathlib import Path
+
 import typer
 
 import singletable
+from singletable.admin.commands import Invocation
 from singletable.cli.arguments import JsonOption, ModelArgument
-from singletable.cli.models import Model, load_models
-from singletable.cli.output import show, show_json
+from singletable.cli.models import Model, load_models, lock_path
+from singletable.cli.output import note, show, show_json
 from singletable.compiler.findings import counted
 from singletable.errors import DesignError, Finding
 from singletable.schema.arguments import shown
@@ -30,6 +33,9 @@ def command(model: ModelArgument = None, as_json: JsonOption = False) -> None:
             show(_summary(each, findings))
     if any(finding.severity == "error" for _, findings in checked for finding in findings):
         raise typer.Exit(1)
+    if not as_json:
+        is_built = all(Path(lock_path(each, None)).exists() for each, _ in checked)
+        note(f"Next: {Invocation(model).command('diff' if is_built else 'build')}.")
 
 
 def _record(label: str, finding: Finding) -> dict[str, object]:

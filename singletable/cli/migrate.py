@@ -1,10 +1,13 @@
 """`singletable migrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from singletable.admin.commands import Invocation
+from singletable.admin.diff import UPGRADING
 from singletable.admin.migrate import MigrationResult, forget, migrate
 from singletable.admin.record import record_key
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
@@ -15,10 +18,11 @@ from singletable.cli.audit import (
     SegmentsOption,
     WriteRateOption,
     item_progress,
+    scan_invocation,
     show_problems,
 )
-from singletable.cli.diff import FunctionsOption, LockOption, change_text, functions_in, lock_path
-from singletable.cli.models import Model, load_model
+from singletable.cli.diff import FunctionsOption, LockOption, change_text, functions_in
+from singletable.cli.models import Model, load_model, lock_path
 from singletable.cli.output import printable, show, show_json
 from singletable.compiler.findings import counted
 
@@ -29,11 +33,12 @@ def command(
     functions: FunctionsOption = None,
     write: Annotated[bool, typer.Option("--write", help="Carry the plan out.")] = False,
     final: Annotated[
-        bool, typer.Option("--final", help="No older code runs: record the revision in the table.")
+        bool,
+        typer.Option(
+            "--final", help="No older code runs: erase what is old, and record the revision."
+        ),
     ] = False,
-    keep_old: Annotated[
-        bool, typer.Option("--keep-old", help="Leave former index keys, and drop nothing yet.")
-    ] = False,
+    keep_old: Annotated[bool, typer.Option("--keep-old", hidden=True)] = False,
     replace_existing: ReplaceOption = False,
     reencrypt: Annotated[
         bool,
@@ -61,19 +66,24 @@ def command(
     limit: LimitOption = 100,
     as_json: JsonOption = False,
 ) -> None:
-    """Check every item, and take it to the model's design. Only --write changes one.
+    """Make every item what the model would write. Only --write changes one.
 
     Fails if an item cannot be migrated. Safe to kill, and to run again.
     """
     if segment and max(segment) >= segments:
         message = f"{segments} segments are numbered 0 to {segments - 1}."
         raise typer.BadParameter(message, param_hint="--segment")
+    if keep_old:
+        raise typer.BadParameter(f"--keep-old has gone: only --final erases anything. {UPGRADING}")
     loaded = load_model(model)
+    called = scan_invocation(model, env, table_name, segments, read_rate)
+    called = called.but(lock=lock, functions=functions, write_rate=write_rate)
     if forgets:
         if write or final:
             raise typer.BadParameter("--forget goes without --write and --final.")
         had = forget(loaded.open(env, table_name, writes=True))
         show("Deleted the table's record." if had else "The table has no record.")
+        show(f"Next: {called.command('status')}.")
         return
     fills = functions_in(functions)
     with item_progress("Migrating items" if write else "Reading items") as advance:
@@ -83,7 +93,6 @@ def command(
             fills,
             write=write,
             final=final,
-            keep_old=keep_old,
             replace_existing=replace_existing,
             reencrypt=reencrypt,
             entities=entity or None,
@@ -100,6 +109,12 @@ def command(
     else:
         _show(result)
         show(_standing(result, loaded, final=final))
+        flags = {"--replace-existing": replace_existing, "--reencrypt": reencrypt}
+        again = [flag for flag, is_given in flags.items() if is_given]
+        again += (word for name in entity or () for word in ("--entity", name))
+        again += (word for number in segment or () for word in ("--segment", str(number)))
+        again += ["--checkpoint", str(checkpoint)] if checkpoint else []
+        show(_next(result, called, again, final=final))
     if result.failed:
         raise typer.Exit(1)
 
@@ -116,7 +131,7 @@ def _show(result: MigrationResult) -> None:
     show_work(result)
     show(f"About {totals['read_units']:,} read and {totals['write_units']:,} write units.")
     if result.changed and not result.written:
-        show("Nothing was written. Add --write to carry this out.")
+        show("Nothing was written.")
 
 
 def show_work(result: MigrationResult) -> None:
@@ -149,9 +164,16 @@ def _standing(result: MigrationResult, model: Model, *, final: bool) -> str:
         return "The table is shared, so it records no revision."
     if record_key(model.design) is None:
         return "The table's keys are not text, so it can record no revision."
-    needs = (
-        "a run that covers every item, and fails on none"
-        if final and result.written
-        else "--write --final, once no older code runs"
-    )
-    return f"Revision {result.revision} is not recorded. That takes {needs}."
+    needs = " That takes a run that covers every item, and fails on none."
+    return f"Revision {result.revision} is not recorded.{needs if final and result.written else ''}"
+
+
+def _next(result: MigrationResult, called: Invocation, flags: Sequence[str], *, final: bool) -> str:
+    if result.failed:
+        return (
+            f"Next: mend those items, or their fills, and run {called.command('migrate', *flags)}."
+        )
+    if result.written and final:
+        return f"Next: {called.command('status')}."
+    finish = called.command("migrate", "--write", "--final", *flags)
+    return f"Next, once no older code runs: {finish}."

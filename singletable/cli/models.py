@@ -24,6 +24,7 @@ from singletable.compiler.compile import compile_table
 from singletable.compiler.design import Design
 from singletable.compiler.findings import listed
 from singletable.errors import CommandFailed, DesignError
+from singletable.formats.lock import default_lock_path
 from singletable.schema.arguments import shown
 
 CIRCULAR = (
@@ -267,3 +268,8 @@ def _is_file(source: str) -> bool:
 def _absolute(source: str, folder: Path) -> Path:
     # Links are not followed: a module is named by where it appears.
     return Path(os.path.abspath(folder / source))
+
+
+def lock_path(model: Model, given: Path | None) -> str:
+    """The `given` one, or the one that build writes."""
+    return shown(given or model.outputs.lock or default_lock_path(model.file))

@@ -2,14 +2,16 @@
 
 import typer
 
+from singletable.admin.commands import Invocation
 from singletable.admin.diff.deployment import tool_named
-from singletable.admin.status import status
+from singletable.admin.status import Status, status
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
 from singletable.cli.audit import (
     LimitOption,
     ReadRateOption,
     SegmentsOption,
     item_progress,
+    scan_invocation,
     show_problems,
 )
 from singletable.cli.connecting import is_local
@@ -18,15 +20,16 @@ from singletable.cli.diff import (
     FunctionsOption,
     LockOption,
     functions_in,
-    lock_path,
+    next_line,
     owner,
     show_rollout,
 )
 from singletable.cli.migrate import show_work
-from singletable.cli.models import load_model
+from singletable.cli.models import load_model, lock_path
 from singletable.cli.output import note, printable, show, show_json
 from singletable.compiler.findings import counted
 from singletable.formats.lock import read_lock
+from singletable.formats.lock.history import History
 
 
 def command(
@@ -44,6 +47,8 @@ def command(
     """Compare the table with the model, and print the steps that remain. Fails if any does."""
     loaded = load_model(model)
     db, given = loaded.open(env, table_name), functions_in(functions)
+    called = scan_invocation(model, env, table_name, segments, read_rate)
+    called = called.but(lock=lock, functions=functions, deployed_with=deployed_with)
     deployed_with = owner(loaded, deployed_with)
     with item_progress("Reading items") as advance:
         result = status(
@@ -55,28 +60,43 @@ def command(
             read_rate=read_rate,
             limit=limit,
             progress=advance,
+            invocation=called,
         )
     if as_json:
         show_json(result.as_json())
     else:
-        recorded = f"revision {result.recorded}" if result.recorded else "no revision"
-        show(f"The model is revision {result.revision}. The table records {recorded}.")
-        for text in result.drift:
-            show(printable(text))
-        if result.items:
-            show_problems(result.items.problems)
-            show(f"Read {counted(result.items.totals['scanned'], 'item')}:")
-            show_work(result.items)
-        show_rollout(
-            loaded, result.changes, result.plan, tool_named(deployed_with), stubs=not functions
-        )
+        _show_table(result)
+        show_rollout(loaded, result.changes, result.plan, tool_named(deployed_with), called)
         if result.drift and is_local(db.context):
             note("For this local table, `singletable sync` takes the place of an apply.")
-        if result.is_current:
-            show("The table needs nothing.")
-        if result.is_current and read_lock(lock_path(loaded, lock)).migrated < result.revision:
-            note("Once every environment is done, run `singletable build --migrated`.")
-        if result.is_current and result.items and result.recorded != result.revision:
-            show("That holds for its items as they are. `diff` tells what older code may yet do.")
+        needs = result.changes if result.items is None or result.items.failed else []
+        line = next_line(needs, result.plan, called, "status")
+        show(line or _when_current(result, read_lock(lock_path(loaded, lock)), called))
     if not result.is_current:
         raise typer.Exit(1)
+
+
+def _show_table(result: Status) -> None:
+    recorded = f"revision {result.recorded}" if result.recorded else "no revision"
+    show(f"The model is revision {result.revision}. The table records {recorded}.")
+    for text in result.drift:
+        show(printable(text))
+    if result.items:
+        show_problems(result.items.problems)
+        show(f"Read {counted(result.items.totals['scanned'], 'item')}:")
+        show_work(result.items)
+
+
+def _when_current(result: Status, history: History, called: Invocation) -> str:
+    lines = ["The table needs nothing."]
+    if result.recorded != result.revision:
+        lines.append(
+            "That holds for its items as they are. `diff` tells what older code may yet do."
+        )
+    if history.migrated < result.revision:
+        lines.append(
+            f"Next, once every environment is done: {called.command('build', '--migrated')}."
+        )
+    else:
+        lines.append(f"Next, when you change the model: {called.command('diff')}.")
+    return "\n".join(lines)

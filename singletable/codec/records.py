@@ -42,6 +42,11 @@ class RecordField(NamedTuple):
         """Whether its default depends on other fields."""
         return bool(self.info.default_factory_takes_validated_data)
 
+    @property
+    def is_omitted_when_empty(self) -> bool:
+        """Whether an item may lack its attribute, however new it is."""
+        return self.omits_none or self.omits_empty
+
     def encode(self, value: Any) -> Wire | None:
         """None where the attribute is left out."""
         if value is None and self.omits_none:

@@ -9,6 +9,7 @@ from singletable import limits
 
 Wire = dict[str, Any]
 Item = dict[str, Wire]
+Edits = dict[str, Wire | None]  # by attribute; None removes it
 Path = tuple[str | int, ...]
 Tag = Literal["S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"]
 TAGS = frozenset(get_args(Tag))
@@ -182,6 +183,11 @@ def as_returned(wire: Wire) -> Wire:
     if tag == "M":
         return {tag: {name: as_returned(member) for name, member in content.items()}}
     return wire
+
+
+def edited(item: Item, edits: Edits) -> Item:
+    """A copy of the item, with these attributes set or removed."""
+    return {name: wire for name, wire in {**item, **edits}.items() if wire is not None}
 
 
 def value_at(item: Item, path: Path) -> Wire | None:

@@ -1,7 +1,7 @@
 """Where keys can be equal: two entities' primary keys, and others' where a pattern reads."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, takewhile
 from os.path import commonprefix
 
 from singletable.codec.language import Language, anything_but, common_text, exactly, one_of
@@ -152,9 +152,8 @@ def _read_languages(templates: Sequence[Template], by: tuple[str, ...]) -> list[
     runs = [leading_parts(template, by) for template in templates]
     if len({t.signature for t in templates}) == 1 and is_covered(templates[0], by):
         return languages_of(runs[0], separators=False)
-    shared = len(
-        commonprefix([t.signature[: len(r)] for t, r in zip(templates, runs, strict=True)])
-    )
+    signatures = [t.signature[: len(r)] for t, r in zip(templates, runs, strict=True)]
+    shared = len([*takewhile(lambda parts: len({*parts}) == 1, zip(*signatures, strict=False))])
     tails = [str(run[shared]) if len(run) > shared else "" for run in runs]
     if any(len(run) > shared and not isinstance(run[shared], str) for run in runs):
         tails = [""]

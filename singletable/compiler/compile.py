@@ -1,6 +1,6 @@
 """From a table's declarations to its Design and findings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from singletable.codec.annotations import Shapes
 from singletable.compiler.collisions import Neighbours, Overlaps, check_collisions
 from singletable.compiler.design import Design, EntityDesign, Plan
 from singletable.compiler.entities import compile_entity
+from singletable.compiler.fills import with_fills
 from singletable.compiler.findings import Findings
 from singletable.compiler.names import check_names
 from singletable.compiler.planner import Fixes, Planner
 from singletable.compiler.table import check_name, compile_indexes, compile_settings
 from singletable.compiler.unique import keyed_guards
 from singletable.errors import DesignError, Finding
+from singletable.schema.arguments import Location
 from singletable.schema.table import Table
 
 # By each pattern that no index serves, the keys that would. The package sets this to the designer,
@@ -108,6 +110,8 @@ def _entities(
         entity = compile_entity(design, declared, shapes, findings)
         if entity is None:
             continue
+        fills = [each for each in table.fills if each.model is declared.model]
+        entity = with_fills(design, entity, fills, shapes, findings)
         if entity.name in entities:
             findings.error(
                 "name-clash",
@@ -119,11 +123,29 @@ def _entities(
         else:
             reference = declared.reference and table.sharding is not None
             entities[entity.name] = entity._replace(reference=reference)
+    for fill in table.fills:
+        _are_entities(table, "a fill is for", [fill.model], fill.location, findings)
     return entities
 
 
-def _plans(table: Table, design: Design, planner: Planner, findings: Findings) -> dict[str, Plan]:
+def _are_entities(
+    table: Table, subject: str, models: Sequence[type], at: Location, findings: Findings
+) -> bool:
     declared = [entity.model for entity in table.entities]
+    for model in (each for each in models if each not in declared):
+        label = getattr(model, "__name__", repr(model))
+        findings.error(
+            "unknown-entity",
+            at,
+            f"{subject} {label}, which is not an entity of this table",
+            "It takes an entity's class. A pattern also takes a union such as Order | Payment.",
+            f"Decorate {label} with @table.entity(...).",
+        )
+        return False
+    return True
+
+
+def _plans(table: Table, design: Design, planner: Planner, findings: Findings) -> dict[str, Plan]:
     compiled = {entity.model: entity for entity in design.entities.values()}
     plans: dict[str, Plan] = {}
     names: set[str] = set()
@@ -132,16 +154,9 @@ def _plans(table: Table, design: Design, planner: Planner, findings: Findings) -
             summary = f'two patterns are named "{pattern.name}"'
             reason = "One would hide the other."
             findings.error("name-clash", pattern.location, summary, reason, "Rename one.")
-        elif strangers := [model for model in pattern.models if model not in declared]:
-            label = getattr(strangers[0], "__name__", repr(strangers[0]))
-            findings.error(
-                "unknown-entity",
-                pattern.location,
-                f'"{pattern.name}" reads {label}, which is not an entity of this table',
-                "A pattern takes an entity's class, or a union of them such as Order | Payment.",
-                f"Decorate {label} with @table.entity(...).",
-            )
-        elif all(model in compiled for model in pattern.models):
+        elif _are_entities(
+            table, f'"{pattern.name}" reads', pattern.models, pattern.location, findings
+        ) and compiled.keys() >= set(pattern.models):
             members = tuple(compiled[model] for model in pattern.models)
             if plan := planner.plan(pattern, members):
                 plans[plan.name] = plan

@@ -1,6 +1,6 @@
 """The compiled design. The runtime and every emitter read this and nothing else."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -178,6 +178,26 @@ class UniqueDesign(NamedTuple):
         return frozenset(names)
 
 
+class FillDesign(NamedTuple):
+    """How some fields of an entity are read from an item that is older than they are."""
+
+    fields: tuple[str, ...]
+    function: Callable[[dict[str, Any]], Any]
+    former: ModelCodec | None  # of the attributes that `was` names
+    back: Callable[[Any], Mapping[str, Any]] | None
+    digest: str | None  # with `former`: the attribute that holds a digest of those
+    location: Location
+
+    @property
+    def former_attributes(self) -> frozenset[str]:
+        return self.former.record.attributes if self.former else frozenset()
+
+
+def digest_attribute(attributes: Iterable[str]) -> str:
+    """That of the fill whose fields have these stored names."""
+    return f"$was.{min(attributes)}"
+
+
 # Each has a class of its own in runtime/derived.
 DerivedDesign = UniqueDesign
 
@@ -197,6 +217,7 @@ class EntityDesign(NamedTuple):
     most_first_version: int | None = None  # a new item's is random up to this; None: the time
     created: str | None = None
     updated: str | None = None
+    fills: tuple[FillDesign, ...] = ()
 
     @property
     def derived(self) -> tuple[DerivedDesign, ...]:
@@ -241,6 +262,26 @@ class EntityDesign(NamedTuple):
             own = [field.attribute if field else name]
             names.update(self.keys_holding(name) if field and field.key_only else own)
         return names
+
+    @property
+    def fill_attributes(self) -> set[str]:
+        """The former attributes and the digests that its fills store beside its fields."""
+        digests = (fill.digest for fill in self.fills if fill.digest)
+        return {*digests, *(name for fill in self.fills for name in fill.former_attributes)}
+
+    def fill_inputs(self, attributes: Collection[str]) -> set[str]:
+        """All that the fills need, which give one of these attributes."""
+        names: set[str] = set()
+        for fill in self.fills:
+            if not (own := self.attributes_of(fill.fields)).isdisjoint(attributes):
+                sources = self.attributes_of(self.fields_seen_by(fill)) | fill.former_attributes
+                names |= {*own, *sources, *filter(None, [fill.digest])}
+        return names
+
+    def fields_seen_by(self, fill: FillDesign) -> list[str]:
+        """Those that its function is given: none if it has `was`, and never another fill's."""
+        others = {name for each in self.fills if each is not fill for name in each.fields}
+        return [] if fill.former else [name for name in self.codec.fields if name not in others]
 
     @property
     def private_fields(self) -> set[str]:
@@ -346,14 +387,14 @@ class Design(NamedTuple):
             parts += (item[name]["S"] if kind == "S" else comparable(item[name])[1],)
         return parts
 
-    def expiry_of(self, item: Item) -> Decimal | None:
+    def expiry_of(self, item: Item, attribute: str | None = None) -> Decimal | None:
         """The epoch seconds in the item's TTL attribute, whoever wrote them."""
-        seconds = item.get(self.ttl_attribute or "", {}).get("N")
+        seconds = item.get(attribute or self.ttl_attribute or "", {}).get("N")
         return None if seconds is None else Decimal(seconds)
 
-    def has_passed(self, item: Item, now: float) -> bool:
-        """Whether the time in the item's TTL attribute has come, whether or not that is ours."""
-        seconds = self.expiry_of(item)
+    def has_passed(self, item: Item, now: float, attribute: str | None = None) -> bool:
+        """Whether the time in its TTL attribute, or a former one, has come. It may not be ours."""
+        seconds = self.expiry_of(item, attribute)
         return seconds is not None and seconds <= int(now)
 
     def shares_keys(self, entity: EntityDesign) -> bool:

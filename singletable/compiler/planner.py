@@ -1,6 +1,6 @@
 """Picks the index that answers each access pattern, and checks that it holds all that is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from singletable.codec.annotations import Shapes
@@ -70,6 +70,17 @@ def readable(design: Design, entity: EntityDesign, index: IndexDesign, field: st
     )
 
 
+def unreadable(
+    design: Design, entity: EntityDesign, index: IndexDesign, attributes: Iterable[str]
+) -> list[str]:
+    """Those of the attributes that the index neither has, nor gives back from a key."""
+    names = {field.attribute: field.name for field in entity.codec.fields.values()}
+    unprojected = (each for each in attributes if not design.projects(index, each))
+    return sorted(
+        n for n in unprojected if n not in names or not readable(design, entity, index, names[n])
+    )
+
+
 def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
     index = plan.index_design
     if index.projection == "ALL":
@@ -84,7 +95,10 @@ def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
         fix = "Add that to the index's projection, or give the pattern a smaller returns= model."
         if not lacking:
             fix = "Add that to the index's projection."
-            if entity.ttl and not design.projects(index, str(design.ttl_attribute)):
+            inputs = entity.fill_inputs(entity.attributes_of(wanted))
+            if unseen := unreadable(design, entity, index, inputs):
+                lacking, reason = unseen, "A fill needs that to read older items."
+            elif entity.ttl and not design.projects(index, str(design.ttl_attribute)):
                 lacking, reason = [str(design.ttl_attribute)], "Expired items would be returned."
             elif design.shares_keys(entity) and not design.projects(index, type_attribute):
                 lacking, reason = [type_attribute], "Its keys do not tell its type."

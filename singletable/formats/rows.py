@@ -103,7 +103,8 @@ def _values(items: EntityItems, item: Item) -> Mapping[str, Any]:
         if invalid := [name for name in fields if name not in values]:
             raise Unstorable(f"this {items.label} has no valid {listed(invalid)}")
         return values
-    return dict(vars(items.codec.validate(decoder.values(decoder.checked(decoder.opened(item))))))
+    readable = decoder.checked(decoder.opened(decoder.filled(item)))
+    return dict(vars(items.codec.validate(decoder.values(readable))))
 
 
 # With either of these, a Scan's reply is only a page of the table.

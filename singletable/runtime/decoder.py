@@ -1,9 +1,9 @@
 """Turns an entity's stored items into validated models."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -15,14 +15,20 @@ from singletable.codec.records import STRAY_PREFIX, value_in
 from singletable.codec.shape import MISMATCH, Unreadable
 from singletable.codec.template import Template, ValueTemplate
 from singletable.codec.wire import (
+    Edits,
     Item,
     Unstorable,
+    Wire,
+    edited,
     key_text,
 )
 from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem
 from singletable.runtime.keys import shown_key
+
+if TYPE_CHECKING:
+    from singletable.runtime.fills import Fills
 
 
 def stray_attributes(entity: EntityDesign) -> list[str]:
@@ -42,7 +48,7 @@ class ItemDecoder:
         self._design = design
         self._entity = entity
         self._codec = codec
-        hidden = design.hidden_attributes.union(stray_attributes(entity))
+        hidden = design.hidden_attributes.union(stray_attributes(entity), entity.fill_attributes)
         self.hidden = hidden - codec.record.attributes
         self._templates = {n: t for key in entity.keys.values() for n, t in key.templates.items()}
         self._formed_keys = {
@@ -50,6 +56,17 @@ class ItemDecoder:
             for name, template in entity.primary.templates.items()
             if isinstance(template, ValueTemplate) and template.shape.form
         }
+        self.fills: Fills | None = None
+        if entity.fills:
+            # Only an entity with a fill pays for importing them.
+            from singletable.runtime import fills
+
+            whole = (
+                self
+                if codec is entity.codec
+                else ItemDecoder(design, entity, entity.codec, keyring)
+            )
+            self.fills = whole.fills or fills.Fills(entity, whole)
 
     @cached_property
     def keyed(self) -> dict[str, str]:
@@ -69,6 +86,43 @@ class ItemDecoder:
             with suppress(Unstorable):
                 found[field.attribute] = field.shape.encode(values[field.name])
         return found
+
+    def as_judged(self, item: Item, attributes: Collection[str]) -> Item:
+        """The item with these attributes as a read gives them, for a condition that we judge."""
+        item = self.filled(item, attributes)
+        return item | self.only_in_keys(item, attributes)
+
+    def filled(self, item: Item, wanted: Collection[str] | None = None) -> Item:
+        """With what its fills give: all, or those of `wanted` attributes. Raises InvalidItem."""
+        if self.fills is None:
+            return item
+        try:
+            return self.with_edits(item, self.fills.results(self.fills.due(item, wanted), item))
+        except Unstorable as fault:
+            raise self._refusal(item, fault.reason, field=fault.field) from None
+
+    def with_edits(self, item: Item, edits: Edits) -> Item:
+        """The item with new attributes. One that goes is not read back out of a stale key."""
+        gone = [name for name, wire in edits.items() if wire is None]
+        item = edited(item, edits)
+        return item | {name: {"NULL": True} for name in self.only_in_keys(item, gone)}
+
+    def has_value(self, item: Item, name: str) -> bool:
+        """Whether the item holds a valid value of the field, or may rightly omit it.
+
+        Raises Unstorable for one that does not decrypt.
+        """
+        field = self._codec.fields[name]
+        if field.attribute not in item:
+            is_in_key = self.only_in_keys(item, [field.attribute])
+            return field.is_omitted_when_empty or bool(is_in_key)
+        wire = self.cipher.opened(item, [field.attribute])[field.attribute]
+        try:
+            # Stricter than a read, which would let pydantic guess at a value of another type.
+            value = self._codec.rules((name,)).validate(field.shape.decode(wire), stored=True)
+            return not field.shape.holds_records or _has_members_of(field.encode(value), wire)
+        except (ValidationError, *MISMATCH):
+            return False
 
     @cached_property
     def decode(self) -> Callable[[Item], Any]:
@@ -92,6 +146,9 @@ class ItemDecoder:
             except ValidationError as error:
                 raise self._invalid(item, error) from None
 
+        if self.fills:
+            wanted = record.attributes
+            return lambda item: decode(self.checked(self.opened(self.filled(item, wanted))))
         if self.encrypted or self._design.shared or self._formed_keys:
             return lambda item: decode(self.checked(self.opened(item)))
         return decode
@@ -191,6 +248,16 @@ class ItemDecoder:
         except ValidationError:
             return None
         return self._refusal(item, *reasons)
+
+
+def _has_members_of(written: Wire | None, stored: Wire) -> bool:
+    """Whether a stored value has every nested attribute that a write of it would store."""
+    if written and "M" in written and "M" in stored:
+        held = stored["M"]
+        return all(n in held and _has_members_of(w, held[n]) for n, w in written["M"].items())
+    if written and "L" in written and "L" in stored:
+        return all(map(_has_members_of, written["L"], stored["L"]))
+    return True
 
 
 def field_at_fault(error: ValidationError, *under: str | int) -> str | None:

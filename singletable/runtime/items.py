@@ -79,7 +79,9 @@ class EntityItems:
         declared = (f.attribute for f in entity.codec.fields.values() if not f.key_only)
         managed = (*declared, *self.keys.derived, design.type_attribute, self.ttl_attribute)
         self.strays = stray_attributes(entity)
-        self.managed = dict.fromkeys([*filter(None, managed), *self.strays]).keys()
+        self.fills = self.decoder.fills
+        beside = (*self.strays, *sorted(entity.fill_attributes))
+        self.managed = dict.fromkeys([*filter(None, managed), *beside]).keys()
         self.nested = [field for field in entity.codec.fields.values() if field.shape.holds_records]
         # An item shares its limit with its entries in local indexes, none of which is larger.
         self._room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
@@ -117,8 +119,8 @@ class EntityItems:
                 item[self.ttl_attribute] = expiry
             if self.key_only:
                 item = self.without_key_only(item)
-            if self.decoder.encrypted and sealed:
-                item = self.decoder.cipher.sealed(item)
+            if sealed and (self.decoder.encrypted or self.fills):
+                item = self._sealed(item, {})
             if not is_surely_within(item, self._room, shallow=self.codec.record.is_shallow):
                 self.check_limits(item)
         except Unstorable as fault:
@@ -163,12 +165,22 @@ class EntityItems:
         """
         if self.design.shared and opened:
             item = self._as_spelt(item, opened)
-        item = self.decoder.cipher.sealed(item, reusable, opened)
+        return self.sealed(item, opened, reusable)
+
+    def sealed(self, item: Item, opened: Item, reusable: Item | None = None) -> Item:
+        """As `finished`, but of the item that it replaces it keeps only what a fill keeps up."""
         try:
+            item = self._sealed(item, opened, reusable)
             self.check_limits(item)
         except Unstorable as fault:
             raise self.refusal(fault) from None
         return item
+
+    def _sealed(self, item: Item, opened: Item, reusable: Item | None = None) -> Item:
+        if self.fills is None:
+            return self.decoder.cipher.sealed(item, reusable, opened)
+        item = self.decoder.cipher.sealed(self.fills.with_former(item, opened), reusable, opened)
+        return self.fills.with_digests(item)
 
     def _as_spelt(self, item: Item, stored: Item) -> Item:
         """What the write does not change stays as stored, and so out of an index that it left."""

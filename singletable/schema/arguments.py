@@ -52,6 +52,10 @@ class Arguments:
         if not isinstance(value, types):
             self._wrong(value, example)
 
+    def function(self, value: object, example: str) -> None:
+        if not (value is None or callable(value)):
+            self._wrong(value, example)
+
     def several(self, values: Any, types: Types, example: str) -> tuple[Any, ...]:
         """One value stands for a list of it."""
         members = (values,) if isinstance(values, types) else values

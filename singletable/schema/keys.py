@@ -27,12 +27,14 @@ class Stored(NamedTuple):
     """In `Annotated[...]`: how a field is stored.
 
     `name` is its attribute, and `form` one of `singletable.forms`. With `key_only` it has no
-    attribute: it lives in a key, and nowhere else.
+    attribute: it lives in a key, and nowhere else. `was` is how the same value was stored before:
+    older items are read from there, and writes keep that up too.
     """
 
     name: str | None = None
     form: Form | None = None
     key_only: bool = False
+    was: "Stored | None" = None
 
 
 KeyAttributes = str | Attribute | tuple[str | Attribute, ...]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from types import UnionType
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel
 
@@ -12,6 +12,7 @@ from singletable.schema.keys import Attribute, Index, Key, Provisioned, Unique
 from singletable.schema.sharding import Sharding
 
 Model = TypeVar("Model", bound=BaseModel)
+Function = TypeVar("Function", bound=Callable[[dict[str, Any]], Any])
 StreamView = Literal["KEYS_ONLY", "NEW_IMAGE", "OLD_IMAGE", "NEW_AND_OLD_IMAGES"]
 
 
@@ -52,6 +53,17 @@ class PatternDeclaration(NamedTuple):
     location: Location
     earliest: date | None = None
     consistent: bool = False
+
+
+class FillDeclaration(NamedTuple):
+    """The arguments of one `@table.fill`, and its function."""
+
+    model: type[BaseModel]
+    fields: tuple[str, ...]
+    function: Callable[[dict[str, Any]], Any]
+    was: Mapping[str, Any]
+    back: Callable[[Any], Mapping[str, Any]] | None
+    location: Location
 
 
 class Table:
@@ -110,6 +122,7 @@ class Table:
         self.sharding = sharding
         self.entities: list[EntityDeclaration] = []
         self.patterns: list[PatternDeclaration] = []
+        self.fills: list[FillDeclaration] = []
         self.compiled: object = None
 
     def entity(
@@ -203,6 +216,35 @@ class Table:
                 name, models, fields, range, index, one, returns, location, earliest, consistent
             )
         )
+
+    def fill(
+        self,
+        entity: type[BaseModel],
+        *fields: str,
+        was: Mapping[str, Any] | None = None,
+        back: Callable[[Any], Mapping[str, Any]] | None = None,
+    ) -> Callable[[Function], Function]:
+        """Declare how to read an `entity`'s items that are older than its `fields`.
+
+        The decorated function takes a dict, and gives the field's value, or a tuple for several. It
+        must give the same result each time. The dict has the item's other fields or, with `was`,
+        the former attributes: by stored name, each a type or a (type, default). `back` takes an
+        object with the `fields` and gives those attributes, so that older code can go on running.
+        """
+        location = caller_location()
+        given = Arguments("@table.fill(...)", location)
+        example = '@table.fill(Project, "team")'
+        given.one(entity, type, example)
+        given.several(fields or None, str, example)
+        former = given.mapping(was, object, 'was={"name": str, "nick": (str | None, None)}')
+        given.function(back, 'back=lambda user: {"name": user.first}')
+
+        def declare(function: Function) -> Function:
+            self._refuse_if_compiled(f"a fill of {entity.__name__}", location)
+            self.fills.append(FillDeclaration(entity, fields, function, former, back, location))
+            return function
+
+        return declare
 
     def _refuse_if_compiled(self, subject: str, location: Location) -> None:
         if self.compiled is not None:

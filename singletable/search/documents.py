@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from singletable.codec.slot import digest
 from singletable.codec.wire import Item, Path, Unstorable, as_returned
 from singletable.codec.wire_json import from_plain, plain_item
 from singletable.compiler.findings import nearest
-from singletable.errors import InvalidRequest
+from singletable.errors import InvalidItem, InvalidRequest
 from singletable.runtime import EntityItems
 from singletable.search.cluster import Json
 
@@ -82,7 +83,11 @@ class Documents:
     def values(self, item: Item, names: Collection[str]) -> dict[str, list[Any]]:
         """What the item holds in each of these fields: no value, one, or a list's members."""
         paths = {name: self.fields[name].path for name in names}
-        stored = self._items.decoder.valid_values(item, {path[0] for path in paths.values()})
+        names, decoder = {path[0] for path in paths.values()}, self._items.decoder
+        # As a field that is invalid, one that its fill cannot give is left out.
+        with suppress(InvalidItem):
+            item = decoder.filled(item, self._items.entity.attributes_of(names))
+        stored = decoder.valid_values(item, names)
         return {name: [*values_at(stored, path)] for name, path in paths.items()}
 
     def key_in(self, hit: Json) -> Item | None:

@@ -10,6 +10,8 @@ from singletable.admin.diff import built_history
 from singletable.admin.migrate import migrate
 from singletable.compiler.compile import compile_table
 from singletable.formats.lock import render_history, render_lock
+from singletable.formats.lock.contents import lock_of
+from singletable.formats.lock.history import History
 
 PRIMARY = Key("USER#{id}", "USER")
 
@@ -32,12 +34,23 @@ def users(*index_keys, key=PRIMARY, table=None, entity=None, model="User", **fie
     return Small(declared, cls)
 
 
-def locked(folder, *designs):
+def locked(folder, *designs, **options):
     """The lock after a build of each design."""
     path = folder / "history.lock.json"
     for each in designs:
-        text = render_history(built_history(compile_table(each.table), path))
+        text = render_history(built_history(compile_table(each.table), path, **options))
         path.write_text(text, encoding="utf-8")
+    return path
+
+
+def released(folder, *designs, migrated=1):
+    """The lock that 0.2.0 built of these designs. It took any change."""
+    history = History((lock_of(compile_table(designs[0].table)),), migrated=migrated)
+    for each in designs[1:]:
+        history = history.ending_in(lock_of(compile_table(each.table)))
+    path = folder / "history.lock.json"
+    text = render_history(history).replace('"singletable_lock": 3', '"singletable_lock": 2')
+    path.write_text(text, encoding="utf-8")
     return path
 
 
@@ -51,6 +64,10 @@ def stored(dynamodb, table="users"):
     """The items that are not guards, with text as text."""
     items = ({n: v.get("S", v) for n, v in item.items()} for item in dynamodb.items(table))
     return [item for item in items if not {"$owner", "$revisions"} & item.keys()]
+
+
+def raw(dynamodb, id):
+    return next(item for item in dynamodb.items("users") if item["pk"] == {"S": f"USER#{id}"})
 
 
 def owners(dynamodb, table="users"):

@@ -60,15 +60,15 @@ def classes(result):
     [
         (int, Decimal, "ordered type-widened"),
         (Decimal, int, "backfill type-changed"),
-        (str, int, "backfill type-changed"),
+        (str, int, "refused type-changed"),
         (UUID, str, "ordered type-widened"),
         (str, str | None, "ordered type-widened"),
         (str | None, str, "backfill type-changed"),
         (int, int | str, "ordered type-widened"),
         (int | str, int, "backfill type-changed"),
         (list[int], Any, "ordered type-widened"),
-        (list[int], list[str], "backfill type-changed"),
-        (set[str], list[str], "backfill type-changed"),
+        (list[int], list[str], "refused type-changed"),
+        (set[str], list[str], "refused type-changed"),
         (dict[str, int], dict[str, float], "ordered type-widened"),
         (Literal["s", "l"], Size, None),
         (Literal["s", "l"], Literal["l", "s", "m"], "ordered type-widened"),
@@ -90,15 +90,15 @@ def classes(result):
         (datetime, AwareDatetime, "backfill rule-tightened"),
         (str, Annotated[str, AfterValidator(str.lower)], "backfill rule-tightened"),
         (str, (str, "a"), "safe default-added"),
-        ((str, "a"), (str, "b"), "backfill default-changed"),
-        ((str | None, None), (str | None, "b"), "backfill default-changed"),
-        ((str | None, "b"), (str | None, None), "backfill default-changed"),
+        ((str, "a"), (str, "b"), "refused default-changed"),
+        ((str | None, None), (str | None, "b"), "refused default-changed"),
+        ((str | None, "b"), (str | None, None), "refused default-changed"),
         ((Decimal, Decimal("1.50")), (Decimal, Decimal("1.5")), None),
-        ((str, "a"), str, "backfill default-changed"),
+        ((str, "a"), str, "backfill field-required"),
         (str, Annotated[str, Stored("X")], "backfill stored-name"),
         (address(city=str), address(city=str, zip=str), "backfill field-required"),
         (address(city=str), address(city=str, zip=(str, "")), "safe field-added"),
-        (list[address(zip=str)], list[address(zip=int)], "backfill type-changed"),
+        (list[address(zip=str)], list[address(zip=int)], "refused type-changed"),
         (address(city=str), create_model("Place", city=str), "safe type-widened"),
     ],
 )
@@ -153,14 +153,18 @@ def test_a_changed_field_is_classed(changes, old, new, expected):
         (
             users(a=str, b=str),
             users(a=Annotated[str, Stored("b")], b=Annotated[str, Stored("a")]),
-            "backfill attribute-reused, backfill attribute-reused",
+            "refused name-reused, refused name-reused",
         ),
         (
             users(table={"type_attribute": "kind"}),
             users(kind=(str, "basic")),
-            "backfill type-attribute, backfill attribute-reused",
+            "refused name-reused, backfill type-attribute",
         ),
-        (users(note=(str | None, None)), users(comment=(str, "")), "backfill field-renamed"),
+        (
+            users(note=(str | None, None)),
+            users(comment=(str, "")),
+            "safe field-added, safe field-removed",
+        ),
         (
             users(v=int, entity={"version": "v"}),
             users(v=int),
@@ -219,7 +223,7 @@ def test_a_changed_design_is_classed(changes, old, new, expected):
     result = changes(old, new)
     assert ", ".join(classes(result)) == expected
     assert result.is_routine == all(
-        word not in expected for word in ("ordered", "backfill", "move ", "repl")
+        word not in expected for word in ("ordered", "backfill", "move ", "repl", "refused")
     )
 
 
@@ -236,9 +240,8 @@ def test_a_new_model_validator_may_reject_stored_items(changes):
 
 
 def test_a_renamed_field_shows_how_to_keep_the_stored_name(changes):
-    (change,) = changes(users(name=str), users(full_name=(str, ""))).changes
-    assert (change.kind, change.code) == ("backfill", "field-renamed")
-    assert 'full_name: Annotated[..., Stored("name")]' in change.advice
+    _, added = changes(users(name=str), users(full_name=(str, ""))).changes
+    assert added.advice.endswith('keep the stored name, and no item changes:  Stored("name")')
 
 
 def test_a_renamed_class_shows_how_to_keep_the_stored_name(changes):
@@ -303,7 +306,7 @@ def test_steps_move_a_pattern_to_another_index_without_a_pause(changes):
     kept = "- keep the gsi1 key of User and the fields in it"
     assert outline(changes(old, new))[1:-1] == [
         f'{LIMITED}\n{kept}\n- serve "by_name" from its former index',
-        "Run `singletable migrate --write --keep-old`.",
+        "Run `singletable migrate --write`.",
         f"{LIMITED}\n{kept}",
         LIFTED,
         FINAL,
@@ -335,7 +338,7 @@ def test_steps_deploy_readers_first_and_need_no_pause(changes, old, new, limit):
         # New code would delete an item at its new key, and the migration would bring it back.
         (users(), users(key=Key("U#{id}", "USER"))),
         # An update of the old field would never reach the new one.
-        (users(phone=str), users(mobile=str)),
+        (users(phone=str), users(phone=Annotated[str, Stored("mobile")])),
         # A converted value is another primary key.
         (users(), users(id=Annotated[str, AfterValidator(str.lower)])),
         (users(), users(__config__={"str_to_lower": True})),

@@ -1,9 +1,11 @@
+from datetime import datetime
+
 import pytest
 from pydantic import create_model
 
 from singletable import ByHash, InvalidRequest, Key, Sharding, attr
 from singletable.admin.migrate import drop, transform
-from tests.admin.designs import Job, before, kinds, owners, put, stored, users, writes
+from tests.admin.designs import Job, before, kinds, owners, put, raw, stored, users, writes
 
 UNIQUE = {"unique": {"mail": "{id}#{mail}"}}
 SHARDED = {"sharding": Sharding(ByHash("id", 2), ["users0", "users1"])}
@@ -22,7 +24,7 @@ def split(dynamodb, tmp_path, table=None):
     card = with_cards(new, **UNIQUE)
     job = Job(dynamodb, tmp_path, old, new, *({"id": id, "mail": "a"} for id in "123"))
     function = transform(job.New)(
-        lambda old: [job.New(id=old["id"]), card(id=old["id"], mail=old["mail"])]
+        lambda old: [job.New(**old), card(**old)] if "mail" in old else None
     )
     return job, card, function
 
@@ -32,10 +34,11 @@ def test_drop_erases_an_attribute_and_its_copies_in_keys(dynamodb, tmp_path):
     job = Job(dynamodb, tmp_path, old, users(), {"id": "1", "tax": "secret"})
     put(dynamodb, pk="USER#2", sk="USER", gsi1_pk="TAX#secret", gsi1_sk="U", theirs="kept")
     erase = drop(job.New, "tax")
-    assert job.run(write=False).left == {"user.tax": 1}
+    assert job.run(write=False).left == {"user.tax": 2}
     dynamodb.requests.clear()
     assert (job.run(erase, write=False).dropped, writes(dynamodb)) == ({"User.tax": 1}, [])
-    assert job.run(erase).left == {}
+    assert job.run(erase).left == {"user.tax": 1}
+    assert job.run(erase, final=True).left == {}
     assert "secret" not in str(dynamodb.items("users"))
     assert stored(dynamodb)[1]["theirs"] == "kept" and job.is_finished(erase)
 
@@ -81,7 +84,7 @@ def test_a_transform_replaces_no_other_item(dynamodb, tmp_path):
 @pytest.mark.parametrize(
     ("result", "kind"),
     [
-        (lambda card: None, "invalid"),
+        (lambda card: 1, "invalid"),
         (lambda card: [{"id": "1"}], "invalid"),
         (lambda card: [card(id="1", mail="a")] * 2, "duplicate"),
         (lambda card: [card(id="1", mail=str(n)) for n in range(100)], "refused"),
@@ -107,9 +110,46 @@ def test_a_removed_entity_is_turned_into_another_or_deleted(dynamodb, tmp_path, 
     assert job.is_finished(function)
 
 
-def test_a_transform_that_could_never_run_is_refused(dynamodb, tmp_path):
+def test_a_transform_of_an_unknown_entity_is_refused(dynamodb, tmp_path):
     job = Job(dynamodb, tmp_path, users(), users(x=(int, 0)))
-    with pytest.raises(InvalidRequest, match="would never be called"):
-        job.run(transform(job.New)(lambda old: []))
     with pytest.raises(InvalidRequest, match='Did you mean "User"'):
         job.run(transform("Usr")(lambda old: []))
+
+
+def test_a_transform_mends_values_with_their_keys_and_guards(dynamodb, tmp_path):
+    design = users(Key("{mail}", "U", index="gsi1"), mail=str, entity=UNIQUE)
+    job = Job(
+        dynamodb, tmp_path, design, design, {"id": "1", "mail": "A"}, {"id": "2", "mail": "b"}
+    )
+    dynamodb.client.put_item(TableName="users", Item=raw(dynamodb, "1") | {"theirs": {"S": "kept"}})
+    lower = transform(job.New)(lambda old: job.New(**old | {"mail": old["mail"].lower()}))
+    assert job.run(lower).transformed == {"User": 1}
+    first = stored(dynamodb)[0]
+    assert (first["mail"], first["gsi1_pk"], first["theirs"]) == ("a", "a", "kept")
+    assert owners(dynamodb) == ["USER#1", "USER#2"] and job.is_finished(lower)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (lambda old: {"n": old["n"] * 100}, "would change its own result"),
+        (lambda old: {"n": len(old["tags"])}, "fails on its own result"),
+    ],
+)
+def test_a_transform_must_leave_its_own_result(dynamodb, tmp_path, values, cause):
+    job = Job(
+        dynamodb, tmp_path, users(n=int, tags=str), users(n=int), {"id": "1", "n": 5, "tags": ""}
+    )
+    result = job.run(transform(job.New)(lambda old: job.New(id=old["id"], **values(old))))
+    (problem,) = result.problems.listed
+    assert cause in problem.detail and "CHANGELOG" in problem.detail
+    assert writes(dynamodb) == []
+
+
+def test_a_transform_keeps_the_times_that_it_does_not_give(dynamodb, tmp_path):
+    times = dict.fromkeys(("made", "seen"), (datetime | None, None))
+    design = users(mail=str, entity={"created": "made", "updated": "seen"}, **times)
+    job = Job(dynamodb, tmp_path, design, design, {"id": "1", "mail": "A"})
+    was = job.new.get(id="1")
+    job.run(transform(job.New)(lambda old: job.New(id=old["id"], mail=old["mail"].lower())))
+    assert was.made and job.new.get(id="1") == was.model_copy(update={"mail": "a"})

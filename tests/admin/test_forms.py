@@ -9,10 +9,10 @@ from pydantic import create_model
 
 from singletable import Database, InvalidRequest, Key, Stored, Table, Unique, UniqueViolation
 from singletable.admin.audit import audit
-from singletable.admin.diff import diff
-from singletable.admin.migrate import drop, fill, keep, migrate
+from singletable.admin.diff import built_history, diff
+from singletable.admin.migrate import fill, migrate
 from singletable.compiler.compile import compile_table
-from singletable.formats.lock import render_lock
+from singletable.formats.lock import render_history, render_lock
 from singletable.forms import (
     Compressed,
     Encrypted,
@@ -57,17 +57,25 @@ class Revisions:
         self._open(kind, **options)
         return {change.code for change in diff(self.table, self.lock).changes}
 
+    def build(self, **options):
+        history = built_history(compile_table(self.table), self.lock, **options)
+        self.lock.write_text(render_history(history))
+
     def migrate(self, *functions, **options):
         """Gives the values, after a second run has shown that the first left nothing to do."""
         result = migrate(self.db, self.lock, functions, write=True, **options)
         assert (result.failed, result.problems.listed) == (0, [])
-        assert migrate(self.db, self.lock, functions, write=True).changed == 0
+        assert migrate(self.db, self.lock, functions, write=True, **options).changed == 0
         assert audit(self.db).is_clean
         return [thing.value for thing in self.things.scan()]
 
     @property
     def items(self):
         return self.dynamodb.client.scan(TableName="things")["Items"]
+
+    @property
+    def thing(self):
+        return next(item for item in self.items if "entity_type" in item)
 
     def alter(self, **attributes):
         changed = {name: {"S": text} for name, text in attributes.items()}
@@ -83,74 +91,72 @@ def holder(kind):
     return create_model("Holder", at=(kind, ...))
 
 
+FORMS = [
+    (datetime, None, EpochMillis(), AT),
+    (datetime, None, IsoMillis(), AT),
+    (datetime, EpochSeconds(), EpochMillis(), AT),
+    (str, None, Compressed(), "text"),
+    (str, None, Encrypted(), "text"),
+    (bytes, None, Encrypted(), b"bytes"),
+    (str, None, JsonText(), '"text"'),
+    (str, Compressed(), Encrypted(), "text"),
+    (set[int], None, JsonText(), {1, 2}),
+    (Decimal, None, CENTS, Decimal("1.5")),
+    (holder(int), None, Encrypted(), {"at": 1}),
+]
+
+
 @pytest.mark.parametrize("backwards", [False, True])
-@pytest.mark.parametrize(
-    ("before", "after", "value"),
-    [
-        (datetime, formed(datetime, EpochMillis()), AT),
-        (datetime, formed(datetime, IsoMillis()), AT),
-        (formed(datetime, EpochSeconds()), formed(datetime, EpochMillis(), "v2"), AT),
-        (str, formed(str, Compressed()), "text"),
-        (str, formed(str, Encrypted()), "text"),
-        (bytes, formed(bytes, Encrypted()), b"bytes"),
-        (str, formed(str, JsonText(), "v2"), '"text"'),
-        (formed(str, Compressed()), formed(str, Encrypted()), "text"),
-        (dict[str, int], formed(holder(int), Encrypted()), {"at": 1}),
-        (set[int], formed(set[int], JsonText()), {1, 2}),
-        (list[datetime], list[formed(datetime, EpochMillis())], [AT]),
-        (set[datetime], set[formed(datetime, EpochMillis())], {AT}),
-        (holder(datetime), holder(formed(datetime, EpochMillis())), {"at": AT}),
-        (
-            formed(holder(datetime), Compressed()),
-            formed(holder(formed(datetime, EpochMillis(), "t")), Compressed()),
-            {"at": AT},
-        ),
-    ],
-)
-def test_migrate_converts_between_forms_that_it_can_tell_apart(
-    revisions, before, after, value, backwards
+@pytest.mark.parametrize(("kind", "before", "after", "value"), FORMS)
+def test_a_field_takes_another_form_under_another_name(
+    revisions, kind, before, after, value, backwards
 ):
     before, after = (after, before) if backwards else (before, after)
-    revisions.first(before, value)
-    assert "form-changed" in revisions.then(after)
-    assert revisions.migrate() == [revisions.Thing(value=value).value]
-    migrated = revisions.items[0]
-    revisions.things.put(revisions.Thing(value=value))
-    assert {n: [*w] for n, w in migrated.items()} == {
-        n: [*w] for n, w in revisions.items[0].items()
-    }
+    revisions.first(formed(kind, before), value)
+    old, value = revisions.things, revisions.Thing(value=value).value
+    marker = Stored("v2", form=after, was=Stored("value", form=before))
+    assert revisions.then(Annotated[kind, marker]) - {"first-encrypted"} == {"fill"}
+    assert revisions.things.get(id="a").value == value
+    assert revisions.migrate() == [value] == [old.get(id="a").value]
+    revisions.build()
+    revisions.build(migrated=True)
+    revisions.then(formed(kind, after, "v2"))
+    assert revisions.migrate(final=True) == [value]
+    assert revisions.thing.keys() == {"pk", "sk", "entity_type", "id", "v2"}
 
 
 @pytest.mark.parametrize(
     ("before", "after", "value"),
     [
-        (formed(datetime, EpochSeconds()), formed(datetime, EpochMillis()), AT),
-        (Decimal, formed(Decimal, CENTS), Decimal(5)),
+        *((formed(kind, old), formed(kind, new), value) for kind, old, new, value in FORMS),
         (int, formed(Decimal, CENTS), 5),
-        (str, formed(str, JsonText()), '"text"'),
-        (bytes, formed(bytes, Compressed()), b"bytes"),
         (formed(str, Compressed()), formed(str | int, Compressed()), "12"),
+        (list[datetime], list[formed(datetime, EpochMillis())], [AT]),
+        (holder(datetime), holder(formed(datetime, EpochMillis())), {"at": AT}),
     ],
 )
-def test_forms_that_look_alike_need_another_stored_name(revisions, before, after, value):
+def test_another_form_under_one_stored_name_is_refused(revisions, before, after, value):
     revisions.first(before, value)
     stored = revisions.items
-    assert "attribute-reused" in revisions.then(after)
-    with pytest.raises(InvalidRequest, match="cannot be migrated in place"):
-        revisions.migrate()
+    assert "form-changed" in revisions.then(after)
+    for job in (revisions.build, revisions.migrate):
+        with pytest.raises(InvalidRequest, match=r'(?s)misread.*Stored\("value2"\).*--accept'):
+            job()
     assert revisions.items == stored
 
 
-def test_keep_says_that_the_table_held_the_new_form_all_along(revisions):
+def test_accept_says_that_the_table_held_the_new_form_all_along(revisions):
     revisions.first(Decimal, 500)
     revisions.then(formed(Decimal, CENTS))
-    assert revisions.migrate(keep(revisions.Thing, "value")) == [5]
+    revisions.build(accept=["Thing.value"])
+    assert revisions.migrate() == [5]
 
 
 def test_text_that_is_now_read_as_the_time_it_holds_is_not_rewritten(revisions):
     revisions.first(str, "2026-03-01T09:30:00.000Z", index="AT#{value:raw}", shared=True)
     stored = revisions.items
     revisions.then(formed(datetime, IsoMillis()), index="AT#{value:raw}", shared=True)
+    revisions.build(accept=["Thing.value"])
     assert (revisions.migrate(), revisions.items) == ([AT], stored)
 
 
@@ -159,14 +165,15 @@ def test_a_form_of_ones_own_is_left_through_a_function(revisions):
     revisions.then(formed(Decimal, None, "euros"), index="V#{value}")
     assert migrate(revisions.db, revisions.lock, write=True).failed == 1
     convert = fill(revisions.Thing, "value")(lambda old: Decimal(old["value"]) / 100)
-    assert revisions.migrate(convert, drop(revisions.Thing, "value")) == [Decimal("1.5")]
+    assert revisions.migrate(convert) == [Decimal("1.5")]
 
 
 @pytest.mark.parametrize("changes", [{"primary": "THING#{id}"}, {}])
 def test_an_encrypted_value_follows_its_item_and_its_attribute(revisions, changes):
     revisions.first(formed(str, Encrypted()), "secret")
     revisions.then(formed(str, Encrypted(), None if changes else "v2"), **changes)
-    assert revisions.migrate() == ["secret"]
+    copy = fill(revisions.Thing, "value")(lambda old: old["value"])
+    assert revisions.migrate(copy) == ["secret"]
     assert "secret" not in repr(revisions.items) + revisions.lock.read_text()
 
 
@@ -193,8 +200,8 @@ def test_the_key_wins_over_a_stale_copy_when_a_field_becomes_key_only(revisions)
 def test_a_key_only_field_outlives_a_change_of_its_key(revisions, kind, index):
     revisions.first(KEY_ONLY, "PLACED", index="S#{value}")
     revisions.then(kind, index=index)
-    assert revisions.migrate() == ["PLACED"]
-    assert ("value" in revisions.items[0]) == (kind is str)
+    assert revisions.migrate(final=True) == ["PLACED"]
+    assert ("value" in revisions.thing) == (kind is str)
 
 
 def test_guards_move_to_a_key_of_their_own(revisions):
@@ -218,12 +225,12 @@ def test_on_a_shared_table_audit_replaces_a_key_only_when_told_to(revisions):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"kind": formed(datetime, EpochMillis())}, {"kind": datetime, "primary": "U#{id}"}]
+    "changes", [{"index": "NEW#{value}"}, {"index": "AT#{value}", "primary": "U#{id}"}]
 )
 def test_on_a_shared_table_migrate_replaces_and_moves_only_when_told_to(revisions, changes):
-    revisions.first(datetime, AT, shared=True)
+    revisions.first(datetime, AT, index="AT#{value}", shared=True)
     stored = revisions.items
-    revisions.then(**changes, shared=True)
+    revisions.then(datetime, **changes, shared=True)
     result = migrate(revisions.db, revisions.lock, write=True, final=True)
     assert (result.problems.found, revisions.items) == ({"shared": 1}, stored)
     assert revisions.migrate(replace_existing=True, final=True) == [AT]
@@ -232,5 +239,5 @@ def test_on_a_shared_table_migrate_replaces_and_moves_only_when_told_to(revision
 
 def test_on_a_shared_table_a_missing_key_is_added_and_a_function_counts_as_told(revisions):
     revisions.first(str, "long", shared=True)
-    revisions.then(int, index="N#{value}", shared=True)
+    revisions.then(formed(int, None, "size"), index="N#{value}", shared=True)
     assert revisions.migrate(fill(revisions.Thing, "value")(lambda old: len(old["value"]))) == [4]

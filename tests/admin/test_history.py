@@ -7,7 +7,7 @@ from uuid import uuid4
 import boto3
 import pytest
 from moto import mock_aws
-from pydantic import Field, create_model
+from pydantic import create_model
 
 from singletable import (
     Attribute,
@@ -22,10 +22,9 @@ from singletable import (
 )
 from singletable.admin.audit import audit
 from singletable.admin.diff import diff
-from singletable.admin.diff.changes import stubs_of
 from singletable.admin.dump import dump
 from singletable.admin.load import load
-from singletable.admin.migrate import drop, fill, forget, keep, migrate, transform
+from singletable.admin.migrate import fill, forget, migrate, transform
 from singletable.admin.status import status
 from singletable.compiler.definition import definition_of
 from singletable.formats.dynamodb_json import item_line
@@ -56,7 +55,7 @@ def test_items_of_several_revisions_migrate_in_one_run(dynamodb, tmp_path):
     add(dynamodb, second, id="2", name="b", price=300, team="red")
     db = add(dynamodb, third, id="3", name="c", price=400, team="blue", desk="mine")
     functions = [
-        fill(third.User, "desk")(lambda old: f"{old['team']} desk"),
+        fill(third.User, "desk")(lambda old: f"{old.get('team', 'none')} desk"),
         fill(third.User, "team")(lambda old: "none"),
         fill(third.User, "price")(lambda old: old["price"] * 100),
     ]
@@ -177,7 +176,7 @@ def test_each_shard_table_has_the_record_and_a_move_leaves_it(dynamodb, tmp_path
     assert status(dynamodb.open(design.table), lock).recorded == 1
 
 
-def test_status_reads_no_item_where_the_record_tells(dynamodb, tmp_path):
+def test_status_waits_for_old_code_where_the_record_is_behind(dynamodb, tmp_path):
     designs = (
         users(x=Literal["a"]),
         users(x=Literal["a"], y=(int, 0)),
@@ -187,22 +186,18 @@ def test_status_reads_no_item_where_the_record_tells(dynamodb, tmp_path):
     safe, ordered = (
         status(dynamodb.open(each.table), locked(tmp_path, each)) for each in designs[1:]
     )
-    assert (safe.items, safe.plan, ordered.items) == (None, [], None)
+    assert (safe.plan, ordered.items.changed) == ([], 0)
     assert [step.action for step in ordered.plan] == ["deploy", "deploy", "migrate"]
 
 
-def test_status_says_when_no_stored_key_changes(dynamodb, tmp_path):
-    old, new = (users(key=Key(f"N#{{id:{spec}}}", "N"), id=int) for spec in ("raw", "013d"))
-    migrate(add(dynamodb, old, id=1_700_000_000_000), locked(tmp_path, old), **FINAL)
-    db, lock = dynamodb.open(new.table), locked(tmp_path, new)
+def test_status_reads_every_item_whatever_the_record_says(dynamodb, tmp_path):
+    old, new = users(name=str), users(name=str, entity=UNIQUE)
+    db, lock = dynamodb.open(new.table), locked(tmp_path, old, new)
+    migrate(db, lock, **FINAL)
     assert status(db, lock).is_current
-    add(dynamodb, old, id=7)
-    assert [step.action for step in status(db, lock).plan] == [
-        "pause",
-        "deploy",
-        "migrate",
-        "resume",
-    ]
+    add(dynamodb, old, id="1", name="a")
+    assert [step.action for step in status(db, lock).plan] == ["migrate"]
+    assert migrate(db, lock, **FINAL).totals["guards_added"] == 1
 
 
 def test_a_missing_index_is_named(dynamodb, tmp_path):
@@ -258,28 +253,15 @@ def test_jobs_judge_expiry_by_the_field(dynamodb, tmp_path, job):
     assert audit(db).is_clean
 
 
-@pytest.mark.parametrize("apart", [False, True])
-def test_a_renamed_field_is_refused_until_a_function_says_what_is_meant(dynamodb, tmp_path, apart):
+def test_a_new_field_beside_a_removed_one_is_not_taken_for_it(dynamodb, tmp_path):
     old, new = users(body=(str, "")), users(text=(str, ""))
     add(dynamodb, old, id="1", body="Hello")
-    db, lock = dynamodb.open(new.table), locked(tmp_path, old, *[users()] * apart, new)
+    db, lock = dynamodb.open(new.table), locked(tmp_path, old, new)
+    assert 'Stored("body")' in diff(new.table, lock).changes[0].advice
     result = migrate(db, lock, **FINAL)
-    assert (kinds(result), result.recorded) == (["ambiguous"], None)
-    assert migrate(db, lock, [drop(new.User, "body")]).dropped == {"User.body": 1}
+    assert (result.changed, result.left) == (0, {"user.body": 1})
     migrate(db, lock, [fill(new.User, "text")(lambda old: old["body"])], **FINAL)
     assert db[new.User].get(id="1").text == "Hello"
-
-
-@pytest.mark.parametrize("erased", [False, True])
-def test_the_history_knows_a_name_that_is_used_again(dynamodb, tmp_path, erased):
-    first, second, third = users(code=(str, "")), users(), users(code=(str, "new"))
-    add(dynamodb, first, id="1", code="secret")
-    lock = locked(tmp_path, first, second)
-    migrate(dynamodb.open(second.table), lock, [drop(second.User, "code")] * erased, **FINAL)
-    db = add(dynamodb, third, id="2")
-    assert "name-reused" in [c.code for c in diff(third.table, locked(tmp_path, third)).changes]
-    assert migrate(db, lock).failed == (0 if erased else 2)
-    assert migrate(db, lock, [keep(third.User, "code")], **FINAL).recorded == 3
 
 
 def test_an_older_audit_leaves_the_guards_of_a_rule_that_it_does_not_know(dynamodb):
@@ -299,97 +281,30 @@ def test_a_former_guard_goes_though_its_owner_changes_during_the_run(dynamodb, t
     assert (owners(dynamodb), len(stored(dynamodb))) == ([], 1)
 
 
-def test_a_kept_fill_does_not_replace_a_value_after_a_later_change(dynamodb, tmp_path):
-    first, second, third = users(), users(co=str), users(co=Annotated[str, Stored("c")])
-    add(dynamodb, first, id="1")
-    add(dynamodb, second, id="2", co="Acme")
-    db, lock = dynamodb.open(third.table), locked(tmp_path, first, second, third)
-    with pytest.raises(InvalidRequest, match=r"changed in revision 2 and 3.*revision=2"):
-        migrate(db, lock, [fill(third.User, "co")(lambda old: "none")])
-    migrate(db, lock, [fill(third.User, "co", revision=2)(lambda old: "none")], **FINAL)
-    assert sorted(user.co for user in db[third.User].scan()) == ["Acme", "none"]
-
-
-def test_conversions_of_several_revisions_follow_one_another(dynamodb, tmp_path):
+def test_a_function_is_given_each_former_stored_name_of_its_field(dynamodb, tmp_path):
     cents, mills = (Annotated[int, Stored(name)] for name in ("cents", "mills"))
-    designs = users(price=int), users(price=cents), users(price=mills, was=int)
-    for number, (design, fields) in enumerate(
-        zip(designs, ({"price": 5}, {"price": 500}, {"price": 5000, "was": 500}), strict=True)
-    ):
-        db = add(dynamodb, design, id=str(number), **fields)
+    designs = users(price=int), users(price=cents), users(price=(mills, 0))
+    for number, (design, price) in enumerate(zip(designs, (5, 500, 5000), strict=True)):
+        db = add(dynamodb, design, id=str(number), price=price)
     user, lock = designs[2].User, locked(tmp_path, *designs)
-    functions = [
-        fill(user, "was")(lambda old: old["price"]),
-        fill(user, "price", revision=3)(lambda old: old["price"] * 10),
-        fill(user, "price", revision=2)(lambda old: old["price"] * 100),
-    ]
+    assert kinds(migrate(db, lock)) == ["unfilled", "unfilled"]
+    for one_step in (lambda old: old["price"] * 100, lambda old: old["cents"] * 10):
+        assert kinds(migrate(db, lock, [fill(user, "price")(one_step)])) == ["function-failed"]
+    both = fill(user, "price")(lambda old: 10 * (old.get("cents") or old["price"] * 100))
     for changed in (2, 0):
-        assert migrate(db, lock, functions, write=True).changed == changed
-        assert [(each.price, each.was) for each in db[user].scan()] == [(5000, 500)] * 3
-
-
-def test_the_stub_for_two_renames_takes_whichever_field_an_item_has(dynamodb, tmp_path):
-    designs = [users(**{name: (str, "")}) for name in ("body", "text", "words")]
-    add(dynamodb, designs[0], id="1", body="one")
-    add(dynamodb, designs[1], id="2", text="two")
-    db, lock = dynamodb.open(designs[2].table), locked(tmp_path, *designs)
-    names = {"User": designs[2].User, "fill": fill}
-    exec(str(stubs_of(diff(designs[2].table, lock).changes)[0]), names)
-    migrate(db, lock, [names["fill_user_words_3"]], **FINAL)
-    assert sorted(user.words for user in db[designs[2].User].scan()) == ["one", "two"]
-
-
-def test_a_kept_transform_does_not_run_for_a_later_revisions_loss(dynamodb, tmp_path):
-    first = users(tags=(str, ""))
-    second, third = users(labels=list[str], nick=(str, "")), users(labels=list[str])
-    add(dynamodb, first, id="1", tags="a b")
-    add(dynamodb, second, id="2", labels=["new"])
-    db, lock = dynamodb.open(third.table), locked(tmp_path, first, second, third)
-
-    def split(old):
-        return third.User(id=old["id"], labels=old["tags"].split())
-
-    with pytest.raises(InvalidRequest, match="changed in revision 2 and 3"):
-        migrate(db, lock, [transform(third.User)(split)])
-    migrate(db, lock, [transform(third.User, revision=2)(split)], **FINAL)
-    assert sorted(user.labels for user in db[third.User].scan()) == [["a", "b"], ["new"]]
+        assert migrate(db, lock, [both], write=True).changed == changed
+        assert [each.price for each in db[user].scan()] == [5000] * 3
 
 
 def test_after_a_rollback_the_revision_that_it_undid_is_older(dynamodb, tmp_path):
     first, second = users(phone=(str, "")), users()
     (stale := tmp_path / "stale").mkdir()
-    db, lock = add(dynamodb, first, id="1"), locked(tmp_path, first, second, first)
-    assert kinds(migrate(db, lock)) == ["ambiguous"]
-    assert migrate(db, lock, [keep(first.User, "phone")], **FINAL).recorded == 3
+    locked(tmp_path, first, second)
+    db, lock = add(dynamodb, first, id="1"), locked(tmp_path, first, accept=["User.phone"])
+    assert migrate(db, lock, **FINAL).recorded == 3
     assert audit(db, fix=True).is_clean
     with pytest.raises(InvalidRequest, match="model is revision 2, and the table has reached 3"):
         migrate(dynamodb.open(second.table), locked(stale, first, second), **FINAL)
-
-
-def test_a_value_of_an_earlier_type_goes_through_each_revisions_function(dynamodb, tmp_path):
-    designs = users(n=str), users(n=int), users(n=Annotated[int, Field(le=9)])
-    for id, (design, n) in enumerate([(designs[0], "x"), (designs[0], "x" * 20), (designs[1], 30)]):
-        add(dynamodb, design, id=str(id), n=n)
-    db, user = dynamodb.open(designs[2].table), designs[2].User
-    functions = [
-        fill(user, "n", revision=2)(lambda old: len(old["n"])),
-        fill(user, "n", revision=3)(lambda old: old["n"] // 10),
-    ]
-    migrate(db, locked(tmp_path, *designs), functions, **FINAL)
-    assert sorted(each.n for each in db[user].scan()) == [1, 2, 3]
-
-
-def test_a_rename_is_seen_beside_another_new_field_of_its_type(dynamodb, tmp_path):
-    old, new = users(body=(str, "")), users(mood=(str, ""), text=(str, ""))
-    add(dynamodb, old, id="1", body="Hello")
-    db, lock = dynamodb.open(new.table), locked(tmp_path, old, new)
-    stubs = stubs_of(diff(new.table, lock).changes)
-    assert [(stub.name, stub.copies) for stub in stubs] == [("mood", ()), ("text", ())]
-    assert kinds(migrate(db, lock)) == ["ambiguous"]
-    assert not migrate(
-        db, lock, [fill(new.User, "text")(lambda old: old["body"])], write=True
-    ).failed
-    assert (db[new.User].get(id="1").text, migrate(db, lock).failed) == ("Hello", 0)
 
 
 def test_on_plain_moto_a_table_is_read_after_an_update_of_its_indexes(tmp_path):
@@ -410,7 +325,7 @@ def test_on_plain_moto_a_table_is_read_after_an_update_of_its_indexes(tmp_path):
         assert status(db, lock).is_current and audit(db).is_clean
 
 
-def test_a_transform_sees_what_an_earlier_revisions_fill_gave(dynamodb, tmp_path):
+def test_a_transform_sees_what_a_fill_gives(dynamodb, tmp_path):
     cents = Annotated[int, Stored("cents")]
     designs = users(price=int, tags=str), users(price=cents, tags=str), users(price=cents)
     add(dynamodb, designs[0], id="1", price=5, tags="a")
@@ -418,31 +333,19 @@ def test_a_transform_sees_what_an_earlier_revisions_fill_gave(dynamodb, tmp_path
     db, user = dynamodb.open(designs[2].table), designs[2].User
     functions = [
         fill(user, "price")(lambda old: old["price"] * 100),
-        transform(user, revision=3)(lambda old: user(id=old["id"], price=old["price"])),
+        transform(user)(lambda old: user(id=old["id"], price=old["price"])),
     ]
     assert migrate(db, locked(tmp_path, *designs), functions, **FINAL).transformed == {"User": 2}
     assert [each.price for each in db[user].scan()] == [500, 500]
 
 
-def test_a_transform_before_a_conversion_is_refused(dynamodb, tmp_path):
-    cents = Annotated[int, Stored("cents")]
-    designs = users(price=int, tags=str), users(price=int), users(price=cents)
-    add(dynamodb, designs[0], id="1", price=5, tags="a")
-    db, user = dynamodb.open(designs[2].table), designs[2].User
-    functions = [
-        transform(user, revision=2)(lambda old: user(id=old["id"], price=old["price"])),
-        fill(user, "price")(lambda old: old["price"] * 100),
-    ]
-    result = migrate(db, locked(tmp_path, *designs), functions, **FINAL)
-    assert (kinds(result), stored(dynamodb)[0]["price"]) == (["ambiguous"], {"N": "5"})
-
-
-def test_a_kept_keep_does_not_answer_a_later_reuse(dynamodb, tmp_path):
-    having, lacking = users(x=(str, "")), users()
-    db = add(dynamodb, having, id="1", x="stale")
-    lock = locked(tmp_path, having, lacking, having, lacking, having)
-    assert migrate(db, lock, [keep(having.User, "x")]).failed == 1
-    assert migrate(db, lock, [keep(having.User, "x", revision=5)]).failed == 0
+def test_a_transform_does_not_take_a_former_value_for_a_new_one(dynamodb, tmp_path):
+    designs = users(price=int), users(price=Annotated[int, Stored("cents")])
+    add(dynamodb, designs[0], id="1", price=5)
+    db, user = dynamodb.open(designs[1].table), designs[1].User
+    copy = transform(user)(lambda old: user(**old))
+    result = migrate(db, locked(tmp_path, *designs), [copy], **FINAL)
+    assert (kinds(result), stored(dynamodb)[0]["price"]) == (["unfilled"], {"N": "5"})
 
 
 def test_copies_of_a_reference_item_get_no_random_value(dynamodb, tmp_path):

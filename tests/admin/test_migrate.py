@@ -39,7 +39,8 @@ def test_a_new_index_key_is_backfilled_only_when_told_to(job, dynamodb):
 def test_a_removed_key_takes_only_its_own_attributes(job, dynamodb):
     job = job(users(BY_NAME, name=str), users(name=str))
     put(dynamodb, pk="USER#a", sk="USER", gsi1_pk="NAME#A$23a", gsi1_sk="USER", note="kept")
-    job.run()
+    assert job.run().changed == 0
+    job.run(final=True)
     fields = {"id": "a", "name": "A#a", "entity_type": "user"}
     assert stored(dynamodb) == [{"pk": "USER#a", "sk": "USER", "note": "kept", **fields}]
 
@@ -272,7 +273,7 @@ def test_a_checkpoint_resumes_where_the_kill_came(job, dynamodb, tmp_path):
     with pytest.raises(Killed):
         job.run(progress=die, **options)
     assert options["checkpoint"].stat().st_mode & 0o777 == 0o600
-    with pytest.raises(InvalidRequest, match="is of another table, lock, model or choice"):
+    with pytest.raises(InvalidRequest, match="is of another table, shard map, lock or model"):
         job.run(**options | {"segments": 2})
     pages.clear()
     result = job.run(progress=pages.append, **options)

@@ -83,14 +83,14 @@ def test_a_conversion_under_a_new_stored_name_is_applied_once(job, dynamodb):
 
 
 def test_a_value_of_the_old_type_goes_to_the_function_though_pydantic_could_guess(job):
-    job = job(users(at=int), users(at=datetime), {"id": "a", "at": 2})
+    job = job(users(at=int | datetime), users(at=datetime), {"id": "a", "at": 2})
     days = fill(job.New, "at")(lambda old: datetime(2026, 1, old["at"], tzinfo=UTC))
     job.run(days)
     assert job.is_finished(days) and job.new.get(id="a").at == datetime(2026, 1, 2, tzinfo=UTC)
 
 
 def test_a_value_that_reads_as_the_new_type_is_stored_as_it(job, dynamodb):
-    job = job(users(n=str), users(n=int), {"id": "a", "n": "5"})
+    job = job(users(n=str | int), users(n=int), {"id": "a", "n": "5"})
     job.run()
     assert stored(dynamodb)[0]["n"] == {"N": "5"}
 
@@ -143,42 +143,6 @@ def test_a_computed_default_is_stored_once(job):
     assert job.is_finished() and job.new.get(id="a") == job.new.get(id="a")
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "expected"),
-    [
-        ((str, "old"), (str, "new"), "old"),
-        ((str, "old"), str, "old"),
-        ((str | None, None), (str | None, "new"), None),
-        ((str | None, None), (str, "new"), "new"),
-        ((str | None, "old"), (str | None, None), None),
-        ((bytes, b"\xff"), (bytes, b""), b"\xff"),
-    ],
-)
-def test_an_item_that_omits_a_field_keeps_its_former_default(job, dynamodb, old, new, expected):
-    job = job(users(x=old), users(x=new))
-    put(dynamodb, pk="USER#a", sk="USER", id="a")
-    job.run()
-    assert job.is_finished() and job.new.get(id="a").x == expected
-
-
-def test_names_and_defaults_are_carried_inside_nested_models(job, dynamodb):
-    def design(city, floor):
-        home = create_model("Home", kind=Literal["home"], city=city, floor=(int, floor))
-        return users(places=dict[str, list[home | create_model("Shop", kind=Literal["shop"])]])
-
-    job = job(design((str, ""), 0), design((Annotated[str, Stored("town")], ""), 1))
-    home = {"kind": {"S": "home"}, "note": {"S": "kept"}}
-    shop = {"M": {"kind": {"S": "shop"}, "city": {"S": "kept"}}}
-
-    def places(**attributes):
-        return {"M": {"uk": {"L": [{"M": home | attributes}, shop]}}}
-
-    put(dynamodb, pk="USER#a", sk="USER", id="a", places=places(city={"S": "Bath"}))
-    job.run()
-    assert stored(dynamodb)[0]["places"] == places(town={"S": "Bath"}, floor={"N": "0"})
-    assert job.is_finished()
-
-
 def test_a_new_nested_field_goes_to_the_function_of_its_outer_field(job):
     old = users(home=create_model("Home", city=str))
     new = users(home=create_model("Home", city=str, size=(int, 0)))
@@ -193,7 +157,8 @@ def test_a_value_that_each_code_wrote_under_its_own_name_is_reported(job, dynamo
         users(x=str), users(x=Annotated[str, Stored("X")]), *({"id": i, "x": i} for i in "ab")
     )
     job.new.update(attr("x").set("new"), id="b")
-    assert kinds(job.run()) == ["ambiguous"]
+    assert kinds(job.run()) == ["ambiguous", "unfilled"]
+    assert kinds(job.run(fill(job.New, "x")(lambda old: old["x"]))) == ["ambiguous"]
     assert [(item.get("x"), item["X"]) for item in stored(dynamodb)] == [(None, "a"), ("b", "new")]
 
 

@@ -1,3 +1,5 @@
+from typing import Literal
+
 import pytest
 from pydantic import create_model
 
@@ -76,8 +78,10 @@ def test_an_orphan_guard_is_deleted_from_its_own_table(job, dynamodb):
 
 
 def test_a_new_value_in_the_shard_key_is_refused(dynamodb, tmp_path):
-    job = Job(dynamodb, tmp_path, design(), design(id=int), {"id": "a", "n": 0, "name": "Ada"})
-    assert kinds(job.run(fill(job.New, "id")(lambda old: 1))) == ["refused"]
+    job = Job(
+        dynamodb, tmp_path, design(), design(id=Literal["b"]), {"id": "a", "n": 0, "name": "Ada"}
+    )
+    assert kinds(job.run(fill(job.New, "id")(lambda old: "b"))) == ["refused"]
 
 
 def test_a_shard_move_ends_the_job_and_a_rerun_finishes_it(dynamodb, tmp_path):

@@ -29,7 +29,10 @@ def changed(cli, write, dynamodb):
     """A table of two notes, whose model has gained a required field since it was built."""
     model = write("model.py")
     assert cli("build", "model.py", "--lock", "model.lock.json").code == 0
-    unchanged = "model.py: 0 changes since revision 1 of model.lock.json\n"
+    unchanged = (
+        "model.py: 0 changes since revision 1 of model.lock.json\n"
+        "Next: `singletable status model.py` tells whether a table has caught up.\n"
+    )
     assert cli("diff", "model.py") == (0, unchanged, "")
     dynamodb.open(runpy.run_path(str(model))["table"])
     for note in "12":
@@ -43,7 +46,7 @@ def test_a_change_goes_from_diff_to_a_new_lock(cli, changed, dynamodb):
     code, out, _ = cli("diff", "model.py")
     assert code == 1
     assert "needs a backfill [field-required] Note.rank is new and required" in out
-    assert "  3. Run `singletable migrate --functions FILE --write --final`" in out
+    assert out.endswith("Next: change the model as shown, and run `singletable diff model.py`.\n")
     assert cli("status", "model.py").code == 1
     code, out, _ = cli("audit", "model.py")
     assert code == 1
@@ -53,21 +56,28 @@ def test_a_change_goes_from_diff_to_a_new_lock(cli, changed, dynamodb):
     assert (code, writes(dynamodb)) == (0, [])
     assert out.endswith(
         "Read 2 items. Plan:\n  rewrite 2 Note\n  fill Note.rank in 2 items\n"
-        "About 4 read and 2 write units.\nNothing was written. Add --write to carry this out.\n"
-        "Revision 2 is not recorded. That takes --write --final, once no older code runs.\n"
+        "About 4 read and 2 write units.\nNothing was written.\nRevision 2 is not recorded.\n"
+        "Next, once no older code runs: "
+        "`singletable migrate model.py --functions fills.py --write --final`.\n"
     )
     code, _, err = cli("migrate", "model.py", "--functions", "fills.py", "--write")
     assert code == 0 and "Migrating items: 2\n" in err
     assert [item["rank"] for item in stored(dynamodb, "notes")] == [{"N": "1"}, {"N": "2"}]
     out = cli("migrate", "model.py", "--write", "--final").out
-    assert "nothing to write" in out and out.endswith("The table records revision 2.\n")
-    current = "The model is revision 2. The table records revision 2.\nThe table needs nothing.\n"
-    reminder = "Once every environment is done, run `singletable build --migrated`.\n"
-    assert cli("status", "model.py") == (0, current, reminder)
+    assert "nothing to write" in out
+    assert out.endswith("The table records revision 2.\nNext: `singletable status model.py`.\n")
+    code, out, _ = cli("status", "model.py")
+    assert (code, out.splitlines()[-2:]) == (
+        0,
+        [
+            "The table needs nothing.",
+            "Next, once every environment is done: `singletable build model.py --migrated`.",
+        ],
+    )
 
     code, out, _ = cli("audit", "model.py")
     assert code == 0
-    assert out.endswith("Read 2 items: 2 Note, 0 guards, 0 expired.\nFound 0 problems.\n")
+    assert "Read 2 items: 2 Note, 0 guards, 0 expired.\nFound 0 problems.\nNext" in out
     assert cli("build", "model.py").code == cli("build", "model.py", "--migrated").code == 0
     assert cli("diff", "model.py").code == 0
 
@@ -75,18 +85,6 @@ def test_a_change_goes_from_diff_to_a_new_lock(cli, changed, dynamodb):
 def test_a_change_that_is_not_yet_built_cannot_be_marked_as_migrated(cli, changed, snapshot):
     before, result = snapshot(), cli("build", "model.py", "--migrated")
     assert (result.code, snapshot()) == (1, before) and "without --migrated" in result.err
-
-
-def test_fields_that_a_revision_had_side_by_side_are_not_taken_for_a_rename(cli, write):
-    model = write("model.py")
-    start = model.read_text()
-    for fields in ("author", "author genre", "writer genre"):
-        lines = "".join(f"    {name}: str\n" for name in fields.split())
-        write("model.py", start.replace("note_id: str\n", f"note_id: str\n{lines}"))
-        cli("build", "model.py")
-    out = cli("diff", "model.py").out
-    assert "2 changes" in out and "Note.genre is new since revision 1" in out
-    assert out.count("as after a rename") == out.count('Stored("author")') == 1
 
 
 def test_each_command_gives_json(cli, changed, dynamodb):
@@ -153,18 +151,20 @@ def test_a_log_ends_with_the_whole_count(capsys):
 
 def test_the_printed_stub_is_a_file_of_functions(cli, write, dynamodb):
     model = write("model.py")
-    text = model.read_text().replace(
-        "note_id: str\n", "note_id: str\n    body: str\n    tax: int = 0\n"
-    )
+    text = model.read_text().replace("note_id: str\n", "note_id: str\n    tax: int = 0\n")
     cli("build", write("model.py", text), "--lock", "model.lock.json")
     dynamodb.open(runpy.run_path(str(model))["table"])
-    put(dynamodb, "notes", pk="USER#ada", sk="NOTE#1", body="Hello", tax={"N": "1"})
-    write("model.py", text.replace("body: str\n    tax: int = 0", "words: str"))
+    put(dynamodb, "notes", pk="USER#ada", sk="NOTE#1", tax={"N": "1"})
+    write("model.py", text.replace("    tax: int = 0\n", ""))
     out = cli("diff", "model.py").out
-    stub = textwrap.dedent(out.partition("--functions FILE:\n")[2].partition("Steps:")[0])
+    stub = textwrap.dedent(out.partition("a functions file:\n")[2].partition("Steps:")[0])
     write("stub.py", stub.replace("# drop", "drop"))
     code, out, _ = cli("migrate", "model.py", "--functions", "stub.py", "--write", "--final")
     assert (code, "drop Note.tax from 1 item" in out) == (0, True)
-    (item,) = stored(dynamodb, "notes")
-    assert (item["words"], "tax" in item) == ("Hello", False)
-    assert cli("migrate", "model.py", "--forget").out == "Deleted the table's record.\n"
+    assert "tax" not in stored(dynamodb, "notes")[0]
+    assert cli("migrate", "model.py", "--forget").out.startswith("Deleted the table's record.\n")
+
+
+def test_keep_old_points_to_its_upgrade_step(cli, changed):
+    code, _, err = cli("migrate", "model.py", "--write", "--keep-old")
+    assert code == 2 and "CHANGELOG" in err

@@ -12,7 +12,7 @@ def configuration(*models):
 @pytest.mark.parametrize("model", ["app/notes.py", "app/notes.py:table", "app.notes:table"])
 def test_a_model_is_a_file_or_a_module(cli, write, model):
     write("app/notes.py")
-    assert cli("check", model) == (0, f"{model}: {SOUND}", "")
+    assert cli("check", model)[:2] == (0, f"{model}: {SOUND}")
 
 
 def test_a_module_is_found_under_src(cli, write):
@@ -24,7 +24,11 @@ def test_a_file_in_a_package_runs_once_under_its_dotted_name(cli, write):
     write("src/app/__init__.py", "from app import notes")
     write("src/app/prefixes.py", "")
     write("src/app/notes.py", more="from . import prefixes\nprint(__name__)")
-    assert cli("check", "src/app/notes.py") == (0, f"src/app/notes.py: {SOUND}", "app.notes\n")
+    assert cli("check", "src/app/notes.py") == (
+        0,
+        f"src/app/notes.py: {SOUND}",
+        "app.notes\nNext: `singletable build src/app/notes.py`.\n",
+    )
 
 
 def test_what_a_model_prints_stays_out_of_the_result(cli, write):
@@ -35,7 +39,7 @@ def test_what_a_model_prints_stays_out_of_the_result(cli, write):
 @pytest.mark.parametrize("name", ["json.py", "my notes.py", "notes.v2.py", "[red].py"])
 def test_a_file_of_any_name_can_be_checked(cli, write, name):
     write(name, more="import json\njson.dumps(1)")
-    assert cli("check", name) == (0, f"{name}: {SOUND}", "")
+    assert cli("check", name)[:2] == (0, f"{name}: {SOUND}")
 
 
 def test_the_configured_models_are_found_from_a_folder_below(cli, write, monkeypatch):
@@ -126,7 +130,7 @@ def test_files_saved_on_windows_load(cli, write):
     model = write("notes.py")
     write("notes.py", "\ufeff" + model.read_text().replace("\n", "\r\n"))
     write("pyproject.toml", "\ufeff" + configuration("notes.py").replace("\n", "\r\n"))
-    assert cli("check") == (0, f"notes.py: {SOUND}", "")
+    assert cli("check")[:2] == (0, f"notes.py: {SOUND}")
 
 
 def test_a_namesake_on_pythonpath_is_not_read_in_place_of_the_file(

@@ -97,3 +97,8 @@ def test_fan_out_is_described():
     keys = [[Key("{a}#{b:shard16}", "{b}")]]
     assert fan_out(compile_table(collection(keys, 1, by=["a"])).plans["things"]) == "16 shards"
     assert fan_out(compile_table(collection(keys, 1, by=["a", "b"])).plans["things"]) is None
+
+
+def test_one_members_key_may_begin_with_a_field_and_anothers_with_text():
+    keys = [[Key("{a}", sort)] for sort in ("{a}#X", "B#{b}#Y", "C")]
+    assert codes(collection(keys, by=["a"])) == ["shared-range"]

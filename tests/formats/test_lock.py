@@ -1,20 +1,22 @@
 import json
 from codecs import BOM_UTF8
+from enum import IntEnum
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
-from singletable import Key
+from singletable import Key, Stored
 from singletable.compiler.compile import compile_table
 from singletable.errors import InvalidLock
 from singletable.formats.lock import read_lock, render_lock
 from singletable.formats.lock.contents import lock_of
-from singletable.formats.lock.history import History
-from tests.admin.designs import locked, users
+from tests.admin.designs import locked, released, users
 from tests.formats import every_type
 
 GOLDEN = Path(__file__).with_name("golden") / "every_type.lock.json"
 HISTORY = GOLDEN.with_name("history.lock.json")
+FILLS = GOLDEN.with_name("fills.lock.json")
 REVISIONS = [
     users(name=(str, "a"), table={"type_attribute": None}),
     users(Key("N#{name}", "U", index="gsi1"), name=(str | None, None), age=int),
@@ -24,14 +26,23 @@ REVISIONS = [
 
 def test_a_lock_of_format_1_is_a_history_of_one():
     history = read_lock(GOLDEN)
-    assert history == History((lock_of(compile_table(every_type.table)),))
+    assert history.digests == [lock_of(compile_table(every_type.table)).digest]
     assert history.digests == ["0166674dbd16e4ea"]
 
 
-def test_a_lock_of_format_2_gives_each_revision_back(tmp_path):
-    assert locked(tmp_path, *REVISIONS).read_text("utf-8") == HISTORY.read_text("utf-8")
+def test_a_lock_of_format_2_gives_each_revision_back():
     history = read_lock(HISTORY)
     assert history.revisions == tuple(lock_of(compile_table(each.table)) for each in REVISIONS)
+
+
+def test_a_lock_of_format_3_has_fills_enums_and_what_was_accepted(tmp_path):
+    role = IntEnum("Role", ["EDITOR", "ADMIN"])
+    first = users(name=str, age=str, role=role)
+    last = users(name=Annotated[str, Stored("n", was=Stored("name"))], age=int, role=role)
+    released(tmp_path, users(), first, migrated=2)
+    lock = locked(tmp_path, last, accept=["User.age"])
+    assert lock.read_text("utf-8") == FILLS.read_text("utf-8")
+    assert read_lock(FILLS).latest == lock_of(compile_table(last.table))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +91,7 @@ def test_a_lock_that_an_editor_saved_means_the_same(tmp_path, save):
 @pytest.mark.parametrize(
     ("before", "after", "message"),
     [
-        ('"singletable_lock": 1', '"singletable_lock": 3', "has format 3.*upgrade singletable"),
+        ('"singletable_lock": 1', '"singletable_lock": 4', "has format 4.*upgrade singletable"),
         ('"singletable_lock": 1', '"name": "x"', "is not a lock"),
         ('  "table"', '<<<<<<< HEAD\n  "table"', "conflict markers.*singletable build"),
         ('"table": ', '"table": "x", "table": ', "has 'table' twice"),

@@ -155,6 +155,7 @@ def test_a_batch_is_written_where_no_thread_can_start(notes, server, monkeypatch
     monkeypatch.setattr(threading.Thread, "start", refuse)
     sync_driver._pool.cache_clear()  # so that no thread is idle
     assert notes[Note].put_many(Note(note_id=str(n)) for n in range(100)) == 100
+    sync_driver._pool.cache_clear()  # its queue holds work that no thread took
     assert len(server.requests) == 5
 
 

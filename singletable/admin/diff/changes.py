@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from singletable.compiler.names import is_name, snake_case
-from singletable.emit.python import literal
+from singletable.admin.diff.stubs import Stub
 
-ChangeKind = Literal["safe", "ordered", "terraform", "backfill", "move", "replace"]
-KINDS: tuple[ChangeKind, ...] = ("safe", "ordered", "terraform", "backfill", "move", "replace")
+ChangeKind = Literal["safe", "ordered", "terraform", "backfill", "move", "replace", "refused"]
+KINDS: dict[ChangeKind, str] = {
+    "safe": "safe",
+    "ordered": "needs readers first",
+    "terraform": "needs {tool}",
+    "backfill": "needs a backfill",
+    "move": "needs items moved",
+    "replace": "replaces the table",
+    "refused": "refused",
+}
 Timing = Literal["any", "before", "after", "at"]
 
 LIMITS = {
     "unset": "leave {} as None",
     "set": "give {} a value in each write, and do not clear it",
     "former-values": "write to {} only values that the old code takes",
-    "optional": "declare {} as optional, and give it a value in each create, put and save",
+    "optional": "declare {} as optional, and set it in each create, put, save, upsert and move",
     "kept-field": "keep {}, but as optional, and go on giving it a value",
     "former-field": "keep {} as it was declared, and write only what the new model reads alike",
     "unrelied-version": "do not count on the version {}, which old code does not raise",
@@ -60,41 +67,6 @@ class Halt(NamedTuple):
         }[self.what]
 
 
-class Stub(NamedTuple):
-    """A function that migrate may need for a change, or a `drop` or `keep`."""
-
-    call: Literal["fill", "transform", "drop", "keep"]
-    entity: str  # its class's name
-    name: str = ""  # of a field, or for `drop` of an attribute
-    revision: int | None = None  # the one whose change it is for
-    copies: tuple[str, ...] = ()  # the former fields that may hold the value, the latest first
-    where_none: bool = False
-    drops: str = ""  # an attribute that must go in the same write
-
-    def __str__(self) -> str:
-        entity, name = self.entity, literal(self.name)
-        if self.call in ("drop", "keep"):
-            dated = f", revision={self.revision}" * bool(self.revision)
-            return f"# {self.call}({entity}, {name}{dated})"
-        arguments, result = [literal(entity)], "the models that replace it, or []"
-        if self.call == "fill":
-            arguments, result = [entity, name, f"revision={self.revision}"], "its value"
-            arguments += ["where_none=True"] * self.where_none
-        body = f"raise NotImplementedError  # `old` is a dict; return {result}"
-        if self.copies:
-            *later, first = map(literal, self.copies)
-            body = (
-                "return "
-                + "".join(f"old[{n}] if {n} in old else " for n in later)
-                + f"old[{first}]"
-            )
-        words = filter(None, [self.call, snake_case(entity), self.name, self.revision])
-        function = "_".join(map(str, words))
-        function = function if is_name(function) else self.call
-        drops = f"\n\n\ndrop({entity}, {literal(self.drops)})" * bool(self.drops)
-        return f"@{self.call}({', '.join(arguments)})\ndef {function}(old):\n    {body}{drops}"
-
-
 class DesignChange(NamedTuple):
     """One difference between two designs. `timing` tells when items or the table must follow it.
 
@@ -113,8 +85,15 @@ class DesignChange(NamedTuple):
     limits: tuple[Limit, ...] = ()
     halts: tuple[Halt, ...] = ()
     stub: Stub | None = None
-    former: tuple[str, ...] = ()  # the stored path of a value whose meaning is in doubt
-    successor: str = ""  # the attribute beside it that may have taken its place
+    needs_stub: bool = False  # older items cannot be read without it
+    # It changes what a stored name means. It is "refused", unless a lock holds it already.
+    breaks_meaning: bool = False
+    is_untellable: bool = False  # of such a change: an older value may be a valid new one
+
+    def text(self, tool: str = "Terraform") -> str:
+        """Its class, code and summary, and then its advice."""
+        words = KINDS[self.kind].format(tool=tool) + (", with care" if self.by_hand else "")
+        return "\n  ".join([f"{words} [{self.code}] {self.summary}", *self.advice.splitlines()])
 
     @property
     def strands_items(self) -> bool:
@@ -138,7 +117,7 @@ class DesignChange(NamedTuple):
 
 def gravest_first(changes: Sequence[DesignChange]) -> list[DesignChange]:
     """Each once."""
-    return sorted(dict.fromkeys(changes), key=lambda change: -KINDS.index(change.kind))
+    return sorted(dict.fromkeys(changes), key=lambda change: -list(KINDS).index(change.kind))
 
 
 def as_data(value: Any) -> Any:
@@ -148,24 +127,12 @@ def as_data(value: Any) -> Any:
     return [as_data(member) for member in value] if isinstance(value, tuple) else value
 
 
-def stubs_of(changes: Sequence[DesignChange]) -> list[Stub]:
-    """Each once. A field that was renamed twice takes its value from either former one."""
-    found: dict[object, Stub] = {}
-    for stub in (change.stub for change in changes if change.stub):
-        earlier = found.get(stub[:4], stub)
-        found[stub[:4]] = stub._replace(
-            copies=tuple(dict.fromkeys(stub.copies + earlier.copies)),
-            where_none=stub.where_none or earlier.where_none,
-            drops=stub.drops or earlier.drops,
-        )
-    return list(found.values())
-
-
-def functions_stub(changes: Sequence[DesignChange], module: str) -> str:
-    """A file of the functions that the changes may need. Each `drop` and `keep` is a comment."""
-    stubs = stubs_of(changes)
-    models = sorted({stub.entity for stub in stubs if stub.call != "transform"})
-    calls = {stub.call for stub in stubs} | {"drop" for stub in stubs if stub.drops}
-    imports = [f"from {module} import {', '.join(models)}"] * bool(models)
-    imports.append(f"from singletable.admin.migrate import {', '.join(sorted(calls))}")
-    return "\n\n\n".join(["\n".join(imports), *map(str, stubs)]) if stubs else ""
+def refusal(
+    code: str, summary: str, advice: str, entity: str, field: str | None, stub: Stub | None = None
+) -> DesignChange:
+    """A change that `build` does not take, since older items would be misread."""
+    change = DesignChange("refused", code, summary, advice, entity, "at", field=field)
+    has_way = stub is not None
+    return change._replace(
+        stub=stub, needs_stub=has_way, breaks_meaning=True, is_untellable=not has_way
+    )

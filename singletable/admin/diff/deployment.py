@@ -189,7 +189,7 @@ class Deployment:
             return [f"Remove {listed(removed)} with the command above."]
         if removed and "index-removed" in codes:
             return [f"Remove {listed(removed)} by applying the Terraform module."]
-        return [f"{apply} of this model."] * bool(updated and self._unread)
+        return [f"{apply} of this model."] if updated and self._unread else []
 
     def allow_both_keys(self) -> str:
         """A policy follows its table in an apply, so it must have the new key one apply earlier."""

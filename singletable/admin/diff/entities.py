@@ -3,12 +3,16 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from singletable.admin.diff.changes import ChangeKind, DesignChange, Halt, Limit, Stub, Timing
+from singletable.admin.diff.changes import ChangeKind, DesignChange, Halt, Limit, Timing
 from singletable.admin.diff.fields import FieldChanges
-from singletable.admin.diff.matching import key_form, match_fields
+from singletable.admin.diff.fills import fill_changes
+from singletable.admin.diff.matching import key_form, match_fields, same_values
+from singletable.admin.diff.stubs import Stub
 from singletable.codec.template import template_inputs
+from singletable.emit.python import literal
 from singletable.formats.lock.format import NULL, Lock, LockedEntity, LockedKey, LockedUnique
 from singletable.formats.lock.former_entities import former_entities
+from singletable.forms import Encrypted
 
 READ_BACK = "\nA read would take a cleared field out of a key that other code left behind."
 
@@ -57,18 +61,27 @@ def transformations(
 
 
 def stored_attributes(entity: LockedEntity) -> set[str]:
-    """Those of its fields and index keys."""
+    """Those of its fields, fills and index keys."""
     keys = entity.index_keys.values()
-    return {*entity.attributes, *(n for key in keys for n in key.templates)}
+    formers = (name for fill in entity.fills for name in fill.former_attributes)
+    return {*entity.attributes, *formers, *(n for key in keys for n in key.templates)}
+
+
+def _encrypted_attributes(entity: LockedEntity) -> set[str]:
+    records = (entity, *filter(None, (fill.was for fill in entity.fills)))
+    form = Encrypted().name
+    return {r.attribute(n) for r in records for n, field in r.fields.items() if field.form == form}
 
 
 class EntityChanges:
+    """Compares one entity in two revisions. `former` is its name in the `old` one."""
+
     def __init__(self, old: Lock, former: str, new: Lock, name: str) -> None:
         self._old, self._new = old, new
         self._former, self._name = former, name
         self._before, self._after = old.entities[former], new.entities[name]
         self._label = self._after.model
-        self._names = match_fields(self._before, self._after)
+        self._names = same_values(self._before, self._after)
 
     def all(self) -> Iterator[DesignChange]:
         yield from self._of_name()
@@ -76,8 +89,12 @@ class EntityChanges:
             summary = f"{self._label} is {'now' if self._after.reference else 'no longer'} copied"
             advice = "Its items are in other tables than the model would look in."
             yield DesignChange("replace", "sharding", f"{summary} to every table", advice)
-        fields = FieldChanges(self._old, self._former, self._new, self._name)
-        yield from fields.of_record(self._before, self._after, self._label)
+        yield from FieldChanges(self._old, self._former, self._new, self._name).all()
+        yield from fill_changes(self._before, self._after, self._name)
+        if _encrypted_attributes(self._after) and not _encrypted_attributes(self._before):
+            summary = f"{self._label} has its first encrypted field"
+            advice = "Old code needs the keyring too, to move an item that new code wrote."
+            yield self._change("ordered", "first-encrypted", summary, advice)
         if self.moves:
             keys = _shown(self._before.primary_key), _shown(self._after.primary_key)
             summary = f"the primary key of {self._label} was {keys[0]}, and is now {keys[1]}"
@@ -96,7 +113,7 @@ class EntityChanges:
 
     @property
     def gives_up_something(self) -> bool:
-        """An attribute or the primary key, by which a transform tells old items from new."""
+        """An attribute or the primary key. A transform of any other entity only mends values."""
         return self.moves or bool(stored_attributes(self._before) - stored_attributes(self._after))
 
     @property
@@ -150,7 +167,9 @@ class EntityChanges:
 
     def _unset(self, fields: Iterable[str]) -> tuple[Limit, ...]:
         """While a new optional field is None, no item has a key, guard or expiry that needs it."""
-        new = (n for n in fields if n not in self._names and self._after.fields[n].default == NULL)
+        former = match_fields(self._before, self._after)
+        new = (n for n in fields if n not in former and not self._after.fill_of(n))
+        new = (n for n in new if self._after.fields[n].default == NULL)
         return tuple(self._limit("unset", name) for name in new)[:1]
 
     def _limit(self, kind: str, name: str, subject: str = "", deploys: int = 1) -> Limit:
@@ -215,9 +234,8 @@ class EntityChanges:
         cleared = sorted(self._omittable(self._new, self._name, key) & self._names.keys())
         halts = (Halt("clearing", self._label, name, "deploy") for name in cleared)
         advice = "Its patterns miss items until old code has gone and migrate has run."
-        change = self._change(
-            "backfill", "key-added", summary, advice + READ_BACK * bool(cleared), "before"
-        )
+        advice += READ_BACK if cleared else ""
+        change = self._change("backfill", "key-added", summary, advice, "before")
         return change._replace(limits=(*limits,), halts=(*halts,))
 
     def _key_changed(
@@ -232,7 +250,8 @@ class EntityChanges:
             [lock.key_attributes.get(n) for n in after.templates] for lock in (self._old, self._new)
         ]
         # Else one code would read a field out of the other's key, or write a key of a wrong type.
-        if types[0] != types[1] or cleared != self._formerly_omittable(before):
+        is_refilled = any(map(self._is_refilled, template_inputs(*after.templates.values())))
+        if types[0] != types[1] or cleared != self._formerly_omittable(before) or is_refilled:
             return self._change("backfill", "key-changed", summary, advice, "at")
         served = self._patterns(self._old, self._former)
         called = [*self._new_patterns(index), *(n for n, at in served.items() if at == index)]
@@ -240,6 +259,11 @@ class EntityChanges:
         halts += [Halt("clearing", self._label, name) for name in sorted(cleared)]
         change = self._change("backfill", "key-changed", summary, advice, "before")
         return change._replace(halts=(*halts,))
+
+    def _is_refilled(self, field: str) -> bool:
+        """Whether a fill gives it from attributes that the old code writes."""
+        fill = self._after.fill_of(field)
+        return bool(fill and fill.was) and field not in self._names
 
     def _key_removed(self, index: str, key: LockedKey, subject: str) -> DesignChange:
         summary = f"{subject} is removed"
@@ -249,13 +273,12 @@ class EntityChanges:
         now = self._patterns(self._new, self._name)
         # A pattern that goes to a new key leaves this one a deploy later, once that is filled.
         waits = any(n in now and now[n] not in (None, *self._before.index_keys) for n in called)
-        limits = (self._limit("kept-key", index, subject, 1 + waits),) * bool(called)
+        limits = (self._limit("kept-key", index, subject, 2 if waits else 1),) if called else ()
         cleared = sorted(self._formerly_omittable(key) & self._after.fields.keys())
         halts = tuple(Halt("clearing", self._label, name, "cleanup") for name in cleared)
         advice = "migrate removes its attributes, which new code does not keep up."
-        change = self._change(
-            "backfill", "key-removed", summary, advice + READ_BACK * bool(cleared), "after"
-        )
+        advice += READ_BACK if cleared else ""
+        change = self._change("backfill", "key-removed", summary, advice, "after")
         return change._replace(limits=limits, halts=halts)
 
     @staticmethod
@@ -323,8 +346,13 @@ class EntityChanges:
         if before and not after:
             advice = "DynamoDB goes on deleting the items that migrate has not reached."
             summary = f"{self._label} no longer expires"
+            advice += "\nOne that has expired already needs a transform to delete it, or a drop of "
+            advice += f'"{self._old.ttl_attribute}" to keep it.'
+            result = f"[] if old.get({literal(self._old.ttl_attribute)}, inf) <= time() else None"
+            imports = ("math", "inf"), ("time", "time")
+            stub = Stub("transform", self._label, result=result, imports=imports)
             change = self._change("backfill", "ttl-removed", summary, advice, "before")
-            yield change._replace(halts=(writes,))
+            yield change._replace(halts=(writes,), stub=stub)
         elif after and not before and (unset := self._unset([after])):
             advice = "Old code would go on using an item that has expired."
             yield self._change("ordered", "ttl-added", summary, advice)._replace(limits=unset)

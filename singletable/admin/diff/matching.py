@@ -1,11 +1,11 @@
 """Which entity, field or union member of a lock became which of the model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from singletable.codec.template import split
 from singletable.formats.lock.format import Lock, LockedEntity, LockedRecord, LockedType
-from singletable.forms import Compressed, TimeForm, built_in
+from singletable.forms import Compressed
 
 # Types that give one value the same text in a key.
 SAME_KEY_TEXT = {
@@ -45,6 +45,38 @@ def former_names(revisions: Sequence[Lock]) -> list[dict[str, str]]:
     return found[::-1]
 
 
+class Version(NamedTuple):
+    """An entity as one revision has it."""
+
+    number: int
+    lock: Lock
+    name: str
+
+    @property
+    def entity(self) -> LockedEntity:
+        return self.lock.entities[self.name]
+
+
+def lineages(revisions: Sequence[Lock]) -> dict[str, list[Version]]:
+    """For each entity of the last revision, its versions, with the last one last."""
+    found: dict[str, list[Version]] = {name: [] for name in revisions[-1].entities}
+    for number, (lock, names) in enumerate(zip(revisions, former_names(revisions), strict=True), 1):
+        for name, was in names.items():
+            found[name].append(Version(number, lock, was))
+    return found
+
+
+def same_values(old: LockedRecord, new: LockedRecord) -> dict[str, str]:
+    """The former name of each field that is still in its attribute, or that a key holds."""
+    return {
+        name: was
+        for name, was in match_fields(old, new).items()
+        if old.attribute(was) == new.attribute(name)
+        or old.fields[was].key_only
+        or new.fields[name].key_only
+    }
+
+
 def match_fields(old: LockedRecord, new: LockedRecord) -> dict[str, str]:
     """The former name of each field that has one."""
 
@@ -56,7 +88,7 @@ def match_fields(old: LockedRecord, new: LockedRecord) -> dict[str, str]:
         new.fields,
         lambda before, after: before == after and stored_alike(before, after),
         lambda before, after: after not in old.fields and stored_alike(before, after),
-        lambda before, after: before == after and carries(old.fields[before], new.fields[after]),
+        lambda before, after: before == after,
     )
 
 
@@ -75,18 +107,6 @@ def _packing(locked: LockedType) -> str:
     plain = locked.of[0].type if locked.type == "choice" else locked.type
     text = "str" if plain == "datetime" else SAME_KEY_TEXT.get(plain, plain)
     return text if text in ("str", "bytes") else "json"
-
-
-def carries(old: LockedType, new: LockedType) -> bool:
-    """Whether a value that is known to be in the old form can be given the new without help."""
-
-    def is_known(before: LockedType, after: LockedType) -> bool:
-        if before.has_own_form or after.has_own_form or before.form == after.form:
-            return False
-        is_time = any(isinstance(built_in(each.form or ""), TimeForm) for each in (before, after))
-        return before.type == after.type or not is_time
-
-    return all(is_known(*pair) for pair in form_changes(old, new))
 
 
 def match_member(old: LockedType, before: LockedType, new: LockedType) -> LockedType | None:

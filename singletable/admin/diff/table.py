@@ -73,7 +73,7 @@ def _of_index(old: Lock, new: Lock, name: str, tool: Tool) -> Iterator[DesignCha
     in_stack = tool is CLOUDFORMATION
     if not altered:
         if before != after:
-            summary, advice = f"{name} has another capacity", KEPT_PARAMETER * in_stack
+            summary, advice = f"{name} has another capacity", KEPT_PARAMETER if in_stack else ""
             yield DesignChange("terraform", "index-capacity", summary, advice)
     elif any(index.local for index in (before, after) if index):
         what = "is new" if before is None else "is removed" if after is None else "is changed"
@@ -142,10 +142,10 @@ def _of_sharding(
             summary = f'the table "{name}" is new'
             yield DesignChange("terraform", "shard-table-added", summary, advice, timing="before")
         elif name not in new.tables:
-            fate = "Terraform destroys it"
+            outcome = "Terraform destroys it"
             if tool is CLOUDFORMATION:
-                fate = "The stack leaves it behind, for you to delete"
-            advice = f"{fate}. First empty it with `singletable shards`."
+                outcome = "The stack leaves it behind, for you to delete"
+            advice = f"{outcome}. First empty it with `singletable shards`."
             summary = f'the table "{name}" is removed'
             yield DesignChange("move", "shard-table-removed", summary, advice)
         elif old.tables[name] != new.tables[name]:
@@ -201,7 +201,7 @@ def _of_settings(old: Lock, new: Lock, tool: Tool) -> Iterator[DesignChange]:
         before, after = old.settings.get(name), new.settings.get(name)
         if before == after:
             continue
-        advice = KEPT_PARAMETER * (tool is CLOUDFORMATION and name in PARAMETERS)
+        advice = KEPT_PARAMETER if tool is CLOUDFORMATION and name in PARAMETERS else ""
         if name == "stream" and before:
             advice = "The stream ends, and any new one has another ARN. Drain its readers first."
         elif name == "replicas" and before:

@@ -1,30 +1,43 @@
 """Takes a table's items from any revision in a lock to the model's."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple, NoReturn
 
 from singletable import Database, limits
+from singletable.admin.diff import UPGRADING
 from singletable.admin.migrate.checkpoint import Checkpoint, MigrationResult
-from singletable.admin.migrate.course import Course, MigrationExpectations
-from singletable.admin.migrate.functions import Fill, Instruction, drop, fill, keep, transform
+from singletable.admin.migrate.expectations import MigrationExpectations
+from singletable.admin.migrate.functions import Fill, Instruction, drop, fill, transform
+from singletable.admin.migrate.path import MigrationPath
+from singletable.admin.migrate.upgrade import Options
 from singletable.admin.record import Records, RevisionRecord
+from singletable.admin.repair.gaps import Gaps
 from singletable.admin.repair.ledger import Ledger
 from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
+from singletable.admin.repair.planner import Repair
 from singletable.admin.repair.problems import Problem, Problems
-from singletable.admin.repair.repairer import Outcome, Repairer
+from singletable.admin.repair.repairer import Repairer
 from singletable.admin.tables import describe, scan_pages, tables_of
 from singletable.codec.slot import digest
-from singletable.codec.wire import item_size
+from singletable.codec.wire import Item, item_size
 from singletable.compiler.definition import differences, read_definition
 from singletable.compiler.design import Design
 from singletable.errors import InvalidRequest
-from singletable.runtime import Context, Target, segments_of
+from singletable.runtime import Context, ScanPage, Target, segments_of
+from singletable.sharding.router import LeasedTable
 from singletable.transport.retries import as_job
 from singletable.transport.steps import chunks
 
-__all__ = ["Fill", "MigrationResult", "drop", "fill", "forget", "keep", "migrate", "transform"]
+__all__ = ["Fill", "MigrationResult", "drop", "fill", "forget", "migrate", "transform"]
+
+
+def __getattr__(name: str) -> NoReturn:
+    if name == "keep":
+        raise ImportError(f"keep has gone: use `singletable build --accept`. {UPGRADING}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 @as_job()
@@ -35,7 +48,6 @@ def migrate(
     *,
     write: bool = False,
     final: bool = False,
-    keep_old: bool = False,
     replace_existing: bool = False,
     reencrypt: bool = False,
     entities: Collection[str] | None = None,
@@ -48,56 +60,39 @@ def migrate(
     limit: int = 100,
     progress: Callable[[int], object] | None = None,
 ) -> MigrationResult:
-    """Check each of `db`'s items, and take it from any revision in the `lock` file to the model.
+    """Make each of `db`'s items, and its guards, what the model would write.
 
-    Without `write` it only reads, and gives the plan. `final` says that no older code runs, so a
-    run that covers every item and fails on none records the revision in the table. Each item
-    changes in one conditional write, so the job can be killed and run again at any point. Rates
-    are in capacity units a second. `progress` is told the number of items in each page.
-    On a shared table, only `replace_existing` or one of the `functions` replaces what is stored.
+    Without `write` it only reads, and gives the plan. `final` says that no older code runs. Only
+    then does it erase anything and, if it covers every item and fails on none, record the revision
+    in the table. Each item changes in one conditional write, so the job can be killed and run again
+    at any point. Rates are in capacity units a second. `progress` is told the number of items in
+    each page. On a shared table, only `replace_existing` or a fill replaces what is stored.
     `reencrypt` encrypts every encrypted value anew, so that an old key can be retired.
 
     Raises InvalidLock, or InvalidRequest, as for a model that is older than the table.
     """
-    if final and keep_old:
-        raise InvalidRequest("a final run removes what is old, so it cannot keep it")
-    context, course = db.context, Course(db.context, lock)
+    context, path = db.context, MigrationPath(db.context, lock)
     reads, writes = Pacer(read_rate, "read_rate"), Pacer(write_rate, "write_rate")
     targets = tables_of(context)
     unread = segments_of(targets, segments, only_segments)
     tables = [_checked_table(context, target) for target in targets]
-    course.locate(records := Records(context, targets))
-    forms = MigrationExpectations(
-        context,
-        course,
-        functions,
-        entities,
-        keep_old=keep_old,
-        replaces=replace_existing,
-        reencrypt=reencrypt,
-    )
-    result = MigrationResult(write, course.changes, Problems(limit))
-    result.revision, result.recorded = len(course.revisions), course.recorded
-    for name, entity in context.design.entities.items():
-        if name in forms.selected:
-            fills = forms.instructions.fills[name]
-            result.filled.update({f"{entity.label}.{each.field}": 0 for each in fills})
-            result.dropped.update(
-                {f"{entity.label}.{n}": 0 for n in forms.instructions.drops[name]}
-            )
+    path.locate(records := Records(context, targets))
+    gaps = Gaps(context.design, path.history, replaces=replace_existing)
+    options = Options(gaps, erases=final or not write, reencrypts=reencrypt)
+    expectations = MigrationExpectations(context, path, functions, entities, options)
+    result = _empty_result(context.design, path, expectations, write, limit)
     saved, shares = None, sorted(set(only_segments or ()))
     if checkpoint is not None and write:
-        choice = sorted(forms.selected), forms.instructions.names, segments, shares
-        job = repr((course.digests, records.found, tables, choice))
+        choice = sorted(expectations.selected), expectations.instructions.names, segments, shares
+        job = repr((path.digests, records.found, tables, choice))
         job += " reencrypt" if reencrypt else ""
         saved = Checkpoint(Path(checkpoint), digest(job), result, final=final)
         unread = saved.remaining(unread)
-    if page_size is None and read_rate:
-        page_size = PACED_PAGE_ITEMS
+    page_size = PACED_PAGE_ITEMS if page_size is None and read_rate else page_size
     with closing(Ledger()) as ledger:
         repairer = Repairer(
             context,
-            forms,
+            expectations,
             ledger,
             write=write,
             all_or_nothing=True,
@@ -105,24 +100,22 @@ def migrate(
             reads=reads,
             writes=writes,
         )
+        pages = _Pages(context.design, expectations, repairer, ledger, result)
         for page in scan_pages(
             context, segments, segments=unread, consistent=True, page_size=page_size
         ):
             units_before = reads.units
             reads.wait(whole_read_units(sum(map(item_size, page.items)), consistent=True))
-            for some in chunks(page.items, limits.BATCH_GET_KEYS):
-                for outcome in repairer.repair(page.target, list(filter(forms.concerns, some))):
-                    _record(context.design, result, ledger, page.target, outcome)
+            for count in pages.migrate(page):
                 if progress:
-                    progress(len(some))
-            result.left.update(name for item in page.items for name in forms.leftovers(item))
+                    progress(count)
             result.totals.update(scanned=len(page.items), read_units=reads.units - units_before)
             if saved:
                 saved.passed(page)
     if saved:
         saved.finish()
     covered = entities is None and (only_segments is None or len(shares) == segments)
-    record = RevisionRecord(course.digests, sorted(result.left))
+    record = RevisionRecord(path.digests, sorted(result.left))
     if write and final and covered and not result.failed and records.write(record):
         result.recorded = result.revision
     return result
@@ -135,29 +128,65 @@ def forget(db: Database) -> bool:
 
 
 def _checked_table(context: Context, target: Target) -> str:
-    """Gives what tells this table from its namesakes in other accounts."""
+    """Gives what tells this table from its namesakes, and from itself after a shard has moved."""
     table = describe(context, target)
     for each in differences(context.design, read_definition(table, {}, context.design)):
         if not each.usable:
             raise InvalidRequest(
                 f'the table "{target.table_name}" does not fit the model: {each.text}'
             )
-    return f"{table.get('TableArn')} {table.get('TableId')}"
+    placement = f" {target.map.version}" if isinstance(target, LeasedTable) else ""
+    return f"{table.get('TableArn')} {table.get('TableId')}{placement}"
 
 
-def _record(
-    design: Design, result: MigrationResult, ledger: Ledger, target: Target, outcome: Outcome
-) -> None:
-    repair, table = outcome.repair, target.table_name
-    if any(fault.kind == "unknown-guard" for fault in repair.faults):
-        return
-    if not repair.is_blocked:
-        result.count(repair)
-    # An item that stands in another's way is met a second time.
-    elif ledger.first(("failed", table, design.identity(repair.stored)), "") is None:
-        result.totals["failed"] += 1
-        key, label = design.key_of(repair.stored), repair.entity and repair.entity.label
-        label = repair.replacement.label if repair.replacement else label
-        for fault in repair.faults:
-            if not fault.fixable:
-                result.problems.add(Problem(fault.kind, table, key, label, fault.detail))
+def _empty_result(
+    design: Design,
+    path: MigrationPath,
+    expectations: MigrationExpectations,
+    write: bool,
+    limit: int,
+) -> MigrationResult:
+    result = MigrationResult(write, path.changes_since(path.start), Problems(limit))
+    result.revision, result.recorded = len(path.revisions), path.recorded
+    given = expectations.instructions
+    for name in expectations.selected & design.entities.keys():
+        label = design.entities[name].label
+        result.filled.update({f"{label}.{field}": 0 for field in given.fills[name]})
+        result.dropped.update({f"{label}.{attribute}": 0 for attribute in given.drops[name]})
+    return result
+
+
+class _Pages(NamedTuple):
+    """Migrates the items of a scan's pages, and counts what becomes of each."""
+
+    design: Design
+    expectations: MigrationExpectations
+    repairer: Repairer
+    ledger: Ledger
+    result: MigrationResult
+
+    def migrate(self, page: ScanPage) -> Iterator[int]:
+        """Gives the number of items in each part, once that is done."""
+        identity = self.design.identity
+        for some in chunks(page.items, limits.BATCH_GET_KEYS):
+            left: dict[object, Sequence[Item]] = {identity(item): [item] for item in some}
+            for repair, _ in self.repairer.repair(
+                page.target, [*filter(self.expectations.concerns, some)]
+            ):
+                if not repair.is_blocked:
+                    self.result.count(repair)
+                    left[identity(repair.stored)] = [each.item for each in repair.outcomes]
+                elif all(fault.kind != "unknown-guard" for fault in repair.faults):
+                    self._fail(page.target.table_name, repair)
+            for item in (item for items in left.values() for item in items):
+                self.result.left.update(self.expectations.leftovers(item))
+            yield len(some)
+
+    def _fail(self, table: str, repair: Repair) -> None:
+        # An item that stands in another's way is met a second time.
+        if self.ledger.first(("failed", table, self.design.identity(repair.stored)), "") is None:
+            self.result.totals["failed"] += 1
+            key, label = self.design.key_of(repair.stored), repair.entity and repair.entity.label
+            label = repair.replacement.label if repair.replacement else label
+            for fault in (each for each in repair.faults if not each.fixable):
+                self.result.problems.add(Problem(fault.kind, table, key, label, fault.detail))

@@ -67,7 +67,7 @@ class MigrationResult:
             self.dropped.update(f"{label}.{name}" for name in repair.expected.dropped)
         if repair.replacement:
             self.transformed[repair.replacement.label] += 1
-            self.created.update(form.entity.label for form in repair.outcomes)
+            self.created.update(each.entity.label for each in repair.outcomes)
 
     def as_json(self) -> dict[str, Any]:
         """What `migrate --json` prints."""
@@ -94,7 +94,9 @@ class _Saved(BaseModel):
 
 
 class Checkpoint:
-    """`job` is a digest of all that must be the same for a position to mean the same.
+    """Saves how far a run has come, and gives a later run the segments that remain.
+
+    `job` is a digest of all that must be the same for a position to mean the same.
 
     Only a `final` run resumes, and only from another: old code may have written behind a position.
     """
@@ -127,8 +129,8 @@ class Checkpoint:
             ) from None
         if saved.job != job:
             raise InvalidRequest(
-                f"the checkpoint {self._path} is of another table, lock, model or choice of "
-                f"segments, entities or functions; {restart}"
+                f"the checkpoint {self._path} is of another table, shard map, lock or model, or "
+                f"another choice of segments, entities or functions; {restart}"
             )
         result.resumed = True
 

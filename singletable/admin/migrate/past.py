@@ -1,6 +1,7 @@
 """An entity's earlier revisions. No item says which one wrote it, so it is read by them all."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ from singletable.runtime import DerivedItem, Guard
 
 
 class Past:
-    """`formers` are in order, the oldest first."""
+    """Reads an item as each of its entity's `formers`, the oldest first, would have."""
 
     def __init__(self, design: Design, formers: Sequence[FormerEntity]) -> None:
         self._design = design
@@ -26,23 +27,38 @@ class Past:
         self.derived = {name for each in formers for name in each.derived} - self.attributes
         fields = (field for each in formers for field in each.locked.fields.items())
         self.key_only = {key_only_attribute(name) for name, field in fields if field.key_only}
+        names: dict[str, set[str]] = defaultdict(set)
+        for locked in (each.locked for each in formers):
+            for field in locked.fields:
+                names[field].add(locked.attribute(field))
+        # The same field may have meant dollars under one name, and cents under another.
+        self._sole_names = {field: min(some) for field, some in names.items() if len(some) == 1}
         self.rules = {name for each in formers for name in each.unique}
+        self.ttl_attributes = {each.ttl_attribute for each in formers if each.ttl_attribute}
 
-    def values(self, item: Item) -> dict[str, Any]:
-        """What a user's function is given: former fields by name, and any other attribute."""
-        hidden = self._design.hidden_attributes | self.derived
-        visible = {n: w for n, w in item.items() if n in self.attributes or n not in hidden}
-        values = {
-            n: UNTYPED.decode(wire) for n, wire in visible.items() if n not in self.attributes
-        }
+    def attribute_values(self, item: Item) -> dict[str, Any]:
+        """Its attributes but for keys and type, each with the type that a revision gave it."""
+        hidden = (self._design.hidden_attributes | self.derived) - self.ttl_attributes
+        unknown = item.keys() - self.attributes - hidden
+        values = {name: UNTYPED.decode(item[name]) for name in sorted(unknown)}
         for former in self.formers:
-            own = {n: wire for n, wire in visible.items() if n in former.record.attributes}
-            values = _merged(values, former.record.decode({"M": own}))
-        # Only the revisions that explain the item best lend it their defaults.
-        fits = {each: len(each.record.attributes & item.keys()) for each in self.formers}
-        for former in (each for each in self.formers if fits[each] == max(fits.values())):
-            values = former.values({}) | values
+            own = {n: wire for n, wire in item.items() if n in former.record.attributes}
+            decoded = former.record.decode({"M": own})
+            values = merged(values, {former.locked.attribute(n): v for n, v in decoded.items()})
         return values
+
+    def named(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Attributes by their stored names, and by that of a field which has had no other."""
+        aliases = {
+            field: values[name] for field, name in self._sole_names.items() if name in values
+        }
+        return aliases | {n: value for n, value in values.items() if n not in self.key_only}
+
+    def defaults(self, item: Item) -> dict[str, Any]:
+        """Those of the revisions that explain the item best, with the earliest one's winning."""
+        fits = {each: len(each.record.attributes & item.keys()) for each in self.formers}
+        best = (each for each in reversed(self.formers) if fits[each] == max(fits.values()))
+        return {name: value for each in best for name, value in each.values({}).items()}
 
     def in_keys(self, stored: Item) -> Iterator[tuple[FormerEntity, str, str, Wire]]:
         """Each revision, attribute, field and value where a key may be a field's only record."""
@@ -57,6 +73,11 @@ class Past:
                     for field in lacking:
                         yield former, attribute, field.name, field.shape.encode(parsed[field.name])
 
+    def with_key_fields(self, stored: Item) -> Item:
+        """With an attribute for each former field that only a key holds."""
+        found = self.in_keys(stored)
+        return {each.locked.attribute(field): wire for each, _, field, wire in found} | stored
+
     def explains(self, stored: Item, attribute: str) -> bool:
         """Whether some revision makes this very key out of the item's attributes."""
         return any(
@@ -65,27 +86,26 @@ class Past:
             if attribute in each.templates
         )
 
-    def guards(self, item: Item) -> list[list[Guard]]:
-        """For each revision, those that it would have given the item."""
-        key = self._design.key_of(item)
-        found: list[list[Guard]] = []
-        for former in self.formers:
-            values = former.values(item) if former.unique else {}
+    def guards(self, item: Item) -> list[Guard]:
+        """Those that any of the revisions would have given the item."""
+        key, found = self._design.key_of(item), list[Guard]()
+        for former in (each for each in self.formers if each.unique):
+            values = former.values(item)
             expiry = {name: item[name] for name in item.keys() & {former.ttl_attribute}}
-            found.append([])
             for rule in former.unique.values():
                 # A value that the old template cannot take never had a guard.
                 with suppress(Unstorable, AttributeError, *MISMATCH):
-                    found[-1] += filter(None, [Guard.of(rule, key, values, expiry)])
+                    found += filter(None, [Guard.of(rule, key, values, expiry)])
         return found
 
-    def has_expired(self, item: Item, now: float) -> bool:
-        """By the TTL attribute, and by a field that some revision kept it for."""
-        return self._design.has_passed(item, now) and any(
-            not outlives(former.values(item).get(str(former.locked.ttl)), now)
+    def expired_by(self, item: Item, now: float) -> set[str]:
+        """The TTL attributes whose time has passed, as has that of the field they were kept for."""
+        return {
+            name
             for former in self.formers
-            if former.ttl_attribute == self._design.ttl_attribute
-        )
+            if (name := former.ttl_attribute) and self._design.has_passed(item, now, name)
+            if not outlives(former.values(item).get(str(former.locked.ttl)), now)
+        }
 
 
 def gives(template: Template, values: Mapping[str, Any], key: Wire) -> bool:
@@ -95,16 +115,16 @@ def gives(template: Template, values: Mapping[str, Any], key: Wire) -> bool:
     return False
 
 
-def releases(former: Sequence[Sequence[Guard]], kept: Collection[DerivedItem]) -> list[Guard]:
-    """Of each revision's guards for an item, those that are not `kept`."""
-    held = {key_text(guard.key): guard for guards in former for guard in guards}
-    return [guard for guard in held.values() if all(guard.key != each.key for each in kept)]
+def releases(former: Iterable[DerivedItem], kept: Collection[DerivedItem]) -> list[DerivedItem]:
+    """Of the derived items that an item may have, those that are not `kept`."""
+    held = {key_text(each.key): each for each in former}
+    return [item for item in held.values() if all(item.key != each.key for each in kept)]
 
 
-def _merged(older: Any, newer: Any) -> Any:
+def merged(older: Any, newer: Any) -> Any:
     """Two readings of one value. Each may have left out members that the other declares."""
     if isinstance(older, dict) and isinstance(newer, dict):
-        return older | {name: _merged(older.get(name), value) for name, value in newer.items()}
+        return older | {name: merged(older.get(name), value) for name, value in newer.items()}
     if isinstance(older, list) and isinstance(newer, list) and len(older) == len(newer):
-        return list(map(_merged, older, newer))
+        return list(map(merged, older, newer))
     return older if isinstance(newer, Unreadable) else newer

@@ -12,13 +12,11 @@ from singletable.admin.repair.problems import ItemProblem
 from singletable.codec.encryption import KEYRING_FAILED
 from singletable.codec.privacy import explain
 from singletable.codec.stable_text import as_newer_pythons_spell
-from singletable.codec.wire import Item, Unstorable, Wire, key_text, same, same_items
+from singletable.codec.wire import Edits, Item, Unstorable, Wire, edited, key_text, same, same_items
 from singletable.compiler.design import EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidKey, RequestFailed
 from singletable.runtime import Classified, Context, DerivedItem, EntityItems, classify, differences
-
-Edits = dict[str, Wire | None]  # by attribute; None removes it
 
 
 class Unrepairable(Exception):
@@ -137,22 +135,29 @@ class ModelExpectations:
         if is_gone(items, stored, self._context.now()):
             return None
         with judging(items):
-            values = vars(items.decoder.decode(stored))
+            values, due = vars(items.decoder.decode(stored)), []
+            if items.fills:
+                due = [name for fill in items.fills.due(stored) for name in fill.fields]
+            item = items.decoder.filled(stored)
             require_in_place(items, key, values)
-            gaps = self._gaps.kept(items, stored, values)
-            edits = differences(stored, derived_attributes(items, stored, values, gaps))
-            respelt = [n for n in _respelt_fields(items, stored, values) if n not in edits]
+            gaps = self._gaps.kept(items, stored, values, due)
+            edits = differences(stored, derived_attributes(items, item, values, gaps))
+            respelt = [n for n in _respelt_fields(items, item, values) if n not in edits]
             derived = items.derived.state(key, values).derived
-        faults = self._strays(items, stored) + [_gap(key) for key in gaps]
-        if respelt:
-            detail = f"{listed(respelt)} reads as something else than is stored"
-            faults.append(ItemProblem("other-spelling", detail))
-        if edits:
-            require_nothing_lost(items, stored, edits)
-            faults += _faults_of(items, stored, edits)
-            stored = edited(stored, fields_only_in_keys(items, stored, values) | edits)
-        expected = Expected(entity, values, stored, items.managed, derived, derived, (), faults)
-        return expected._replace(asked=items.strays)
+            faults = self._strays(items, stored) + [_gap(key) for key in gaps]
+            if respelt:
+                detail = f"{listed(respelt)} reads as something else than is stored"
+                faults.append(ItemProblem("other-spelling", detail))
+            if edits:
+                require_nothing_lost(items, item, edits)
+                faults += _faults_of(items, stored, edits)
+                item = edited(item, fields_only_in_keys(items, item, values) | edits)
+            if items.fills:
+                item = items.sealed(item, stored)
+                faults += _unstored_fills(items, stored, item)
+        item = stored if same_items(item, stored) else item
+        expected = Expected(entity, values, item, items.managed, derived, derived, (), faults)
+        return expected._replace(asked=attributes_following(items, due))
 
     def _strays(self, items: EntityItems, stored: Item) -> list[ItemProblem]:
         """The model gives these attributes no meaning here, so they may be another program's."""
@@ -172,6 +177,22 @@ def _unreadable(found: Classified) -> Unrepairable:
     reason = found.error.reason if found.error else "no entity has its type or the shape of its key"
     kind = {"misspelt": "other-spelling", "unknown": "invalid"}.get(found.kind, "unmatched")
     return Unrepairable(kind, reason, found.resembles)
+
+
+def _unstored_fills(items: EntityItems, stored: Item, item: Item) -> list[ItemProblem]:
+    """Without their values, which may be private."""
+    assert items.fills
+    names = sorted(n for n in items.fills.attributes if not same(stored.get(n), item.get(n)))
+    detail = f"what its fill gives is not yet stored, in {listed(names)}"
+    return [ItemProblem("unstored-fill", detail, True)] if names else []
+
+
+def attributes_following(items: EntityItems, filled: Collection[str]) -> set[str]:
+    """Those that the model replaces even on a shared table, as fills give these fields."""
+    entity = items.entity
+    keys = (key for key in entity.keys.values() if not key.inputs.isdisjoint(filled))
+    own = {*items.strays, *entity.fill_attributes, *entity.attributes_of(filled)}
+    return own.union(*(key.templates for key in keys))
 
 
 def _gap(key: KeyDesign) -> ItemProblem:
@@ -284,10 +305,6 @@ def fields_only_in_keys(items: EntityItems, stored: Item, values: Mapping[str, A
         for name, field in items.codec.fields.items()
         if name in held and field.attribute not in stored and not field.key_only
     }
-
-
-def edited(stored: Item, edits: Edits) -> Item:
-    return {name: wire for name, wire in {**stored, **edits}.items() if wire is not None}
 
 
 def require_nothing_lost(items: EntityItems, stored: Item, edits: Edits) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from singletable.codec.privacy import public_part
+from singletable.codec.privacy import private_fields, public_part
 from singletable.codec.records import RecordField
 from singletable.codec.template import Template
 from singletable.compiler.design import Design, EntityDesign
@@ -22,6 +22,10 @@ def masked_attributes(design: Design, entity: EntityDesign) -> set[str]:
     """Those of the entity's items that hold a private value."""
     private = entity.private_fields
     attributes = {entity.codec.fields[name].attribute for name in private}
+    for fill in entity.fills:
+        former = fill.former.record if fill.former else None
+        if former and (private.intersection(fill.fields) or private_fields(former, ())):
+            attributes |= {*fill.former_attributes, str(fill.digest)}
     if design.ttl_attribute and entity.ttl in private:
         attributes.add(design.ttl_attribute)
     return attributes

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from enum import Enum
 from types import UnionType
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
@@ -21,6 +22,7 @@ from singletable.codec.wire_json import to_plain
 from singletable.compiler.design import (
     Design,
     EntityDesign,
+    FillDesign,
     IndexDesign,
     KeyDesign,
     Plan,
@@ -32,6 +34,7 @@ from singletable.formats.lock.format import (
     Lock,
     LockedEntity,
     LockedField,
+    LockedFill,
     LockedIndex,
     LockedKey,
     LockedPattern,
@@ -147,6 +150,11 @@ def lock_of(design: Design) -> Lock:
         tags=dict(sorted(design.settings.tags.items())),
     )
     entities = {name: _entity(design.entities[name], records) for name in sorted(design.entities)}
+    # Last, so that a former record takes no name from a present one.
+    for name, entity in entities.items():
+        if fills := sorted(design.entities[name].fills, key=lambda fill: fill.fields):
+            locked = tuple(_fill(each, records) for each in fills)
+            entities[name] = entity.model_copy(update={"fills": locked})
     return Lock(
         table=design.name,
         primary_key=_index(design.primary),
@@ -211,6 +219,20 @@ def _entity(entity: EntityDesign, records: "_Records") -> LockedEntity:
     )
 
 
+def _fill(fill: FillDesign, records: "_Records") -> LockedFill:
+    if fill.former is None:
+        return LockedFill(fields=fill.fields)
+    former = records.describe(fill.former.record)
+    was = LockedRecord(
+        enums={former.attribute(name): members for name, members in former.enums.items()},
+        fields={
+            former.attribute(name): field.model_copy(update={"stored_as": None})
+            for name, field in former.fields.items()
+        },
+    )
+    return LockedFill(fields=fill.fields, was=was, back=fill.back is not None)
+
+
 def _when(entity: EntityDesign, when: When) -> dict[str, tuple[Wire, ...]]:
     return {
         name: tuple(
@@ -255,7 +277,13 @@ class _Records:
             )
             for name, field in sorted(record.fields.items())
         }
-        return LockedRecord(rules=record_rules(owner), extras=record.has_extras, fields=fields)
+        enums = {name: _enum_numbers(record.fields[name].shape) for name in fields}
+        return LockedRecord(
+            rules=record_rules(owner),
+            extras=record.has_extras,
+            enums={name: numbers for name, numbers in enums.items() if numbers},
+            fields=fields,
+        )
 
     def _type(self, shape: Shape) -> LockedType:
         kind = shape.kind
@@ -286,6 +314,15 @@ class _Records:
             self._names[which] = name
             self.described[name] = self.describe(record)
         return self._names[which]
+
+
+def _enum_numbers(shape: Shape) -> dict[str, int]:
+    """Without those of nested records, which have their own."""
+    options = shape.options if shape.by_value else ()
+    numbers = {o.name: o.value for o in options if isinstance(o, Enum) and type(o.value) is int}
+    for part in filter(None, (shape.key, *shape.parts)) if shape.kind != "record" else ():
+        numbers |= _enum_numbers(part)
+    return dict(sorted(numbers.items()))
 
 
 def _class_name(annotation: Any) -> str:

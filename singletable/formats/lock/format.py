@@ -13,13 +13,15 @@ from singletable.codec.wire_json import from_plain
 from singletable.forms import built_in
 from singletable.schema.keys import KeyType
 
-LOCK_VERSION = 2
+LOCK_VERSION = 3
 NULL: Wire = {"NULL": True}
 NOT_STORED: dict[str, Any] = {
     **dict.fromkeys(("settings", "patterns", "overlapping_keys", "shared"), True),
     "primary_key": {"capacity"},
     "indexes": {"__all__": {"capacity"}},
-    "entities": {"__all__": {"model"}},
+    # A released lock has no enums, and must keep its digests.
+    "entities": {"__all__": {"model", "enums"}},
+    "records": {"__all__": {"enums"}},
 }
 LockedRules = dict[str, bool | int | str]
 
@@ -68,6 +70,7 @@ class LockedField(LockedType):
 class LockedRecord(LockPart):
     rules: LockedRules = {}
     extras: bool = False
+    enums: dict[str, dict[str, int]] = {}  # by field: the number of each member
     fields: dict[str, LockedField]
 
     def attribute(self, field: str) -> str:
@@ -77,6 +80,20 @@ class LockedRecord(LockPart):
     @property
     def attributes(self) -> set[str]:
         return set(map(self.attribute, self.fields))
+
+    def field_in(self, attribute: str) -> str | None:
+        """The field that has this stored name."""
+        return next((name for name in self.fields if self.attribute(name) == attribute), None)
+
+
+class LockedFill(LockPart):
+    fields: tuple[str, ...]
+    was: LockedRecord | None = None  # its fields go by their stored names
+    back: bool = False
+
+    @property
+    def former_attributes(self) -> frozenset[str]:
+        return frozenset(self.was.fields if self.was else ())
 
 
 class LockedKey(LockPart):
@@ -110,6 +127,17 @@ class LockedEntity(LockedRecord):
     version: str | None = None
     ttl: str | None = None
     reference: bool = False
+    fills: tuple[LockedFill, ...] = ()
+
+    def fill_of(self, field: str) -> LockedFill | None:
+        return next((each for each in self.fills if field in each.fields), None)
+
+    def fill_from(self, attribute: str) -> LockedFill | None:
+        """The fill whose `was` names this attribute."""
+        return next((each for each in self.fills if attribute in each.former_attributes), None)
+
+    def attributes_of(self, fill: LockedFill) -> frozenset[str]:
+        return frozenset(map(self.attribute, fill.fields))
 
     @property
     def unique_rules(self) -> dict[str, LockedUnique]:

@@ -18,7 +18,15 @@ from singletable.codec.wire import Item, Wire, comparable
 from singletable.codec.wire_json import from_plain
 from singletable.compiler.design import UniqueDesign, When
 from singletable.compiler.unique import guard_attribute
-from singletable.formats.lock.format import Lock, LockedKey, LockedRecord, LockedType, LockedUnique
+from singletable.formats.lock.format import (
+    NULL,
+    Lock,
+    LockedField,
+    LockedKey,
+    LockedRecord,
+    LockedType,
+    LockedUnique,
+)
 from singletable.forms import Form, built_in
 
 SIMPLE_SHAPES = {shape.kind: shape for shape in (*scalars.SCALARS, scalars.EPOCH_SECONDS, UNTYPED)}
@@ -84,11 +92,15 @@ class FormerEntity:
         """The fields as the old model read them, defaults included, though not validated."""
         values = self.record.decode({"M": item})
         for name, field in self.locked.fields.items():
-            if name not in values and (default := field.stored_default):
-                shape = self.record.fields[name].shape
-                shape = shape.present.unformed if shape.present.is_packed else shape
-                values[name] = decode_leniently(shape, default)
+            if name not in values and field.stored_default:
+                values[name] = default_of(field, self.record.fields[name].shape)
         return values
+
+
+def default_of(field: LockedField, shape: Shape) -> Any:
+    """The value of a field's `stored_default`."""
+    shape = shape.present.unformed if shape.present.is_packed else shape
+    return decode_leniently(shape, field.stored_default or NULL)
 
 
 def former_entities(lock: Lock) -> Mapping[str, FormerEntity]:
@@ -102,6 +114,9 @@ def former_entities(lock: Lock) -> Mapping[str, FormerEntity]:
     for entity in lock.entities.values():
         keys = entity.index_keys
         named = {entity.version, entity.ttl, *(name for key in keys.values() for name in key.when)}
+        named.update(name for fill in entity.fills for name in fill.fields)
+        for was in filter(None, (fill.was for fill in entity.fills)):
+            shapes.fill(Record(dict, dict), was)
         if unknown := (named - {None, *entity.fields}) | (keys.keys() - lock.indexes.keys()):
             raise KeyError(min(map(str, unknown)))
         for wanted in (values for key in keys.values() for values in key.when.values()):

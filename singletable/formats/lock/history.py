@@ -14,12 +14,22 @@ class Diverged(ValueError):
     """The revisions do not follow from one another, as after a merge of two branches."""
 
 
+class Accepted(LockPart):
+    """A `build --accept`: from this revision on, the field says what the table always held."""
+
+    revision: int
+    entity: str
+    attribute: str
+
+
 class History(NamedTuple):
     """Every revision of a design, the first first. They are numbered from 1."""
 
     revisions: tuple[Lock, ...]
     summaries: tuple[Sequence[str], ...] = ()  # for a reader: what changed after each but the last
     migrated: int = 1  # the revision that every environment has reached
+    accepted: tuple[Accepted, ...] = ()
+    names_since: int = 1  # a stored name that was given up before this revision is free
 
     @property
     def latest(self) -> Lock:
@@ -35,12 +45,16 @@ class History(NamedTuple):
         """With one more revision, unless the latest stores what this design does."""
         if lock.digest == self.latest.digest:
             return self._replace(revisions=(*self.revisions[:-1], lock))
-        return History((*self.revisions, lock), (*self.summaries, summaries), self.migrated)
+        return self._replace(
+            revisions=(*self.revisions, lock), summaries=(*self.summaries, summaries)
+        )
 
     def without_latest(self) -> "History":
         """As it was before the last revision, if there is an earlier one."""
         count = max(len(self.revisions) - 1, 1)
-        return History(self.revisions[:count], self.summaries[:-1], min(self.migrated, count))
+        accepted = tuple(each for each in self.accepted if each.revision <= count)
+        migrated, names_since = min(self.migrated, count), min(self.names_since, count)
+        return History(self.revisions[:count], self.summaries[:-1], migrated, accepted, names_since)
 
 
 class _Earlier(LockPart):
@@ -54,6 +68,8 @@ class _Earlier(LockPart):
 class _Heading(LockPart):
     revision: int = 1
     migrated: int = 1
+    names_since: int = 1
+    accepted: tuple[Accepted, ...] = ()
     history: tuple[_Earlier, ...] = ()
 
 
@@ -69,8 +85,12 @@ def history_data(history: History) -> Data:
             had=_had(designs[at], designs[at + 1]),
         )
         earlier.append(entry.model_dump(mode="json", exclude_defaults=True))
-    heading = {"revision": len(designs), "migrated": history.migrated, "history": earlier}
-    return {"singletable_lock": LOCK_VERSION, **heading, **designs[-1]}
+    heading: Data = {"revision": len(designs), "migrated": history.migrated}
+    if history.names_since > 1:
+        heading["names_since"] = history.names_since
+    if history.accepted:
+        heading["accepted"] = [each.model_dump() for each in history.accepted]
+    return {"singletable_lock": LOCK_VERSION, **heading, "history": earlier, **designs[-1]}
 
 
 def history_from(data: Data) -> History:
@@ -80,15 +100,19 @@ def history_from(data: Data) -> History:
     numbers = [*(each.revision for each in heading.history), heading.revision]
     if numbers != list(range(1, len(numbers) + 1)):
         raise Diverged(f"its revisions are numbered {', '.join(map(str, numbers))}")
-    if heading.migrated not in numbers:
-        raise ValueError(f'"migrated" is {heading.migrated}, and there is no such revision')
+    for name in ("migrated", "names_since"):
+        if (number := getattr(heading, name)) not in numbers:
+            raise ValueError(f'"{name}" is {number}, and there is no such revision')
     revisions = [Lock.model_validate(design)]
     for earlier in reversed(heading.history):
         design = _merged(design, earlier.had, earlier.lacked)
         revisions.insert(0, Lock.model_validate(design))
         if revisions[0].digest != earlier.digest:
             raise Diverged(f"its revision {earlier.revision} is no longer what it was")
-    return History(tuple(revisions), tuple(each.then for each in heading.history), heading.migrated)
+    # Before format 3, a name could be used again.
+    names_since = heading.migrated if data["singletable_lock"] < 3 else heading.names_since
+    summaries = tuple(each.then for each in heading.history)
+    return History(tuple(revisions), summaries, heading.migrated, heading.accepted, names_since)
 
 
 def _design_data(lock: Lock) -> Data:

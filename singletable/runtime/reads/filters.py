@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from singletable.codec.wire import Item, value_at
 from singletable.compiler.design import Design, EntityDesign, IndexDesign
-from singletable.compiler.planner import readable
+from singletable.compiler.planner import unreadable
 from singletable.errors import InvalidRequest, InvalidStoredItem
 from singletable.runtime.classifying import classify
 from singletable.runtime.context import Context
@@ -125,7 +125,7 @@ class Filter(NamedTuple):
 
     remote: Condition[Any] | None
     local: Mapping[str, Test]  # by entity name
-    attributes: Collection[str] = ()  # those that it names
+    attributes: Collection[str] = ()  # those that it needs
     conditions: Mapping[str, Condition[Any]] = {}  # the whole filter, by entity name
 
 
@@ -138,18 +138,22 @@ def divide_filter(
     """Gives DynamoDB what it can test of a condition, and this process the rest.
 
     DynamoDB takes one filter for all members, refuses one on the queried keys, and cannot see a
-    field that an item holds only inside a key, or in another program's spelling.
+    field that a fill gives, that an item holds only inside a key, or that another program spelt.
     """
     design, index = context.design, queried or context.design.primary
     bound = [bind(condition, [entity, *entities]) for entity in entities]
     decoders = [context.items(entity).decoder for entity in entities]
     named = attributes_in(*bound)
     unseen = {name for name in named if not design.projects(index, name)}
+    inputs = set().union(*(entity.fill_inputs(named) for entity in entities))
     for entity in entities:
-        _require_readable(design, entity, index, unseen)
+        needed = (named & entity.codec.record.attributes) | entity.fill_inputs(named)
+        for name in unreadable(design, entity, index, needed):
+            reason = f'{index.label} does not project "{name}", so a filter cannot see it'
+            raise InvalidRequest(reason)
     remote, whole = None, {e.name: each for e, each in zip(entities, bound, strict=True)}
     keys = {attribute.name for attribute in queried.attributes} if queried else set()
-    if len(set(map(repr, bound))) == 1 and not unseen and named.isdisjoint(keys):
+    if len(set(map(repr, bound))) == 1 and not (unseen or inputs) and named.isdisjoint(keys):
         in_keys = named & set().union(*(decoder.keyed for decoder in decoders))
         if not (in_keys or doubts_in(bound[0])):
             return Filter(bound[0], {}, (), whole)
@@ -159,17 +163,7 @@ def divide_filter(
         for decoder, each in zip(decoders, bound, strict=True)
     )
     local = {entity.name: test for entity, test in zip(entities, tests, strict=True)}
-    return Filter(remote, local, named, whole)
-
-
-def _require_readable(
-    design: Design, entity: EntityDesign, index: IndexDesign, unprojected: set[str]
-) -> None:
-    for field in entity.codec.fields.values():
-        if field.attribute in unprojected and not readable(design, entity, index, field.name):
-            raise InvalidRequest(
-                f'{index.label} does not project "{field.attribute}", so a filter cannot see it'
-            )
+    return Filter(remote, local, named | inputs, whole)
 
 
 def _lenient(condition: Condition[Any], in_keys: set[str]) -> Condition[Any] | None:
@@ -197,6 +191,6 @@ def _test(decoder: ItemDecoder, condition: Condition[Any], named: set[str], *, s
     def test(item: Item) -> bool:
         if sent and is_judged(item):
             return True
-        return holds(condition, item | decoder.only_in_keys(item, named))
+        return holds(condition, decoder.as_judged(item, named))
 
     return test

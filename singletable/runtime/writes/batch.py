@@ -54,8 +54,7 @@ def put_many(context: Context, items: EntityItems, models: Source) -> Steps[int]
         key = {n: values[n] if n in values else value_in(values, n) for n in items.keys.fields}
         return BatchEntry(items.design.identity(item), key, Action(item, (), item))
 
-    conditional = items.versions or is_conditional(items)
-    prepare = (lambda model: batch_entry(Put(items, model))) if conditional else plain
+    prepare = plain if Put.is_plain(items) else lambda model: batch_entry(Put(items, model))
     return _whole(Batch(context, items, "put", prepare, Tally()), models)
 
 

@@ -18,7 +18,7 @@ from singletable.runtime.context import Context
 from singletable.runtime.reads.get import fetch_consistently
 from singletable.runtime.routing import Target, routed
 from singletable.runtime.writes.packing import Packer
-from singletable.runtime.writes.plan import Planned, WritePlan, keys_to_read
+from singletable.runtime.writes.plan import Planned, Prepared, WritePlan, keys_to_read
 from singletable.runtime.writes.sending import ActionSender, Answer, spread_copies
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps
@@ -31,6 +31,8 @@ def commit_one(context: Context, write: Write) -> Steps[Any]:
     """The write's result. Raises its own error, even where it took a transaction."""
     if write.items.entity.reference and write.is_safe_to_repeat:
         return routed(lambda: _commit_to_every_table(context, write))
+    if ready := write.without_plan():
+        return routed(lambda: _commit_as_it_is(context, write, ready))
     return routed(lambda: _Commit(context, [write], explicit=False).run())
 
 
@@ -67,6 +69,14 @@ def _may_pass_singly(error: SingleTableError) -> bool:
     """Whether writes were too large together, or one is at fault. Alone, each tells which."""
     is_invalid = isinstance(error, RequestFailed) and error.code == "ValidationException"
     return is_invalid or isinstance(error, TransactionFailed | InvalidRequest)
+
+
+def _commit_as_it_is(context: Context, write: Write, prepared: Prepared) -> Steps[Any]:
+    target = yield from context.router.home(write.items.entity, write.key_values, writing=True)
+    answer = yield from ActionSender(context, target, write.items).send(prepared.actions)
+    if answer.refusal:
+        raise answer.refusal
+    return prepared.result
 
 
 def _commit_to_every_table(context: Context, write: Write) -> Steps[Any]:
@@ -112,7 +122,13 @@ class _Commit:
             if answer.refusal and not (yield from self._learn(target, plan, planned, answer)):
                 raise answer.refusal
             if plan.errors:
-                raise self._failure(plan.errors)
+                # What the refusal has shown of the other items may fail their writes too.
+                later = (
+                    WritePlan.of(context.design, writes, self.known, plan.now)
+                    if writes[1:]
+                    else plan
+                )
+                raise self._failure(later.errors | plan.errors)
             if not answer.refusal:
                 return writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
         raise RetriesExhausted(

@@ -445,9 +445,11 @@ def rewrite(
     It has `version` or the next, right keys, and every attribute that is not declared.
     """
     replaced = {edit.place.stored[0] for edit in edits if edit.is_literal}
+    decoder = items.decoder
     # What is replaced need not be readable.
-    others = {name: wire for name, wire in sealed.items() if name not in replaced}
-    stored = sealed | items.decoder.checked(items.decoder.opened(others, undeclared=moves))
+    filled = decoder.filled(sealed, items.codec.record.attributes - replaced)
+    others = {name: wire for name, wire in filled.items() if name not in replaced}
+    stored = filled | decoder.checked(decoder.opened(others, undeclared=moves))
     complete, edited = _edited(items, stored, edits)
     model, item = items.encode(_validated(items, stored, edited, edits, version), sealed=False)
     for field in items.codec.fields.values():
@@ -456,6 +458,9 @@ def rewrite(
             item[field.attribute] = field.shape.keep_undeclared(*pair, edited=True)
     removed = complete.keys() - edited.keys()
     kept = {n: wire for n, wire in stored.items() if n not in items.managed and n not in removed}
+    if filled is not sealed:
+        # What a fill gave is a change, though no edit made it.
+        stored = sealed | {n: wire for n, wire in stored.items() if filled[n] is sealed.get(n)}
     return model, items.finished(kept | item, stored, sealed)
 
 

@@ -42,7 +42,7 @@ def count_write(
     """
     if operation in UPDATES:
         is_merged = operation == "patch" and any(field.name in sets for field in items.nested)
-        reads_first = is_merged or _update_reads(items, sets, adds, leaves)
+        reads_first = is_merged or bool(items.fills) or _update_reads(items, sets, adds, leaves)
     elif operation == "delete":
         reads_first = Delete.must_read(items, gives_model=alone)
     else:

@@ -44,6 +44,7 @@ class DeleteMatch(Write):
         if not self.matched:
             return Prepared([])
         named = attributes_in(*self.filters)
+        named |= items.entity.fill_inputs(named)
         in_keys = [items.decoder.keyed[n] for n in named - seen.keys() if n in items.decoder.keyed]
         watched = {
             *named,
@@ -69,7 +70,7 @@ class DeleteMatch(Write):
             interval = selection.intervals[plan.entities.index(items.entity)]
             if not interval.holds(comparable(item[index.sort[plan.fixed_sort].name])[1]):
                 return False
-        whole = item | items.decoder.only_in_keys(item, attributes_in(*self.filters))
+        whole = items.decoder.as_judged(item, attributes_in(*self.filters))
         return all(holds(each, whole) for each in self.filters)
 
 

@@ -42,7 +42,7 @@ class MoveItem(Write):
 
     def prepare(self, plan: WritePlan) -> Prepared:
         items, design, stored = self.items, self.items.design, plan.stored(self.key) or {}
-        needs = Requirements(items, self.key, plan.now)
+        needs = Requirements(items, self.key, plan)
         requirements = needs.present() + needs.version(self.version)
         enforce(requirements, stored)
         version = None
@@ -59,7 +59,7 @@ class MoveItem(Write):
         new_key = design.key_of(item)
         actions = [Action(self.key, requirements, item)]
         if not self.stays:
-            there = Requirements(items, new_key, plan.now)
+            there = Requirements(items, new_key, plan)
             arrival = Action(new_key, there.absent() + there.below(version), item)
             actions = [Action(self.key, requirements, deletes=True), arrival]
         after = items.derived.state(new_key, vars(model))

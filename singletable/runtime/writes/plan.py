@@ -14,7 +14,7 @@ from singletable.compiler.design import Design, Identity
 from singletable.errors import InvalidRequest, SingleTableError
 from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.derived.base import DerivedWrite
-from singletable.runtime.expressions.terms import never
+from singletable.runtime.expressions.terms import attributes_in, never
 from singletable.runtime.items import EntityItems
 from singletable.runtime.writes.requirements import as_read
 
@@ -57,6 +57,8 @@ class WritePlan:
         self.now = now
         self.prepared: dict[int, Prepared] = {}
         self.errors: dict[int, SingleTableError] = {}
+        # Where a version that a caller was given in a transaction had to be raised: what it is now.
+        self.renumbered: dict[tuple[Identity, int], int] = {}
         self._known = known
         self._pending = {identity: known[identity] for identity in shared}
         self._own: dict[Identity, list[tuple[int, Action, EntityItems | None]]] = {}
@@ -137,7 +139,11 @@ class WritePlan:
         positions, actions, entities = zip(*parts, strict=True)
         key, stored, item = actions[0].key, self._known[identity], self._pending[identity]
         managed = (name for items in entities for name in items.managed)
-        requirements = as_read(self.design, entities[0], stored, {*stored, *managed})
+        # An extra that is absent is among none of those.
+        tested = attributes_in(*(each.condition for a in actions for each in a.requirements))
+        requirements = as_read(
+            self.design, entities[0], stored, {*stored, *item, *managed, *tested}
+        )
         if any(action.deletes or action.item for action in actions):
             return Planned(Action(key, requirements, item or None, deletes=not item), positions)
         return Planned(Action.changing(key, requirements, stored, item), positions)

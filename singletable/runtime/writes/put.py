@@ -11,7 +11,7 @@ from singletable.codec.wire import Item, Unstorable, Wire
 from singletable.runtime.actions import Action, Requirement, clauses_for, enforce, unchanged
 from singletable.runtime.expressions.terms import Condition
 from singletable.runtime.items import EntityItems
-from singletable.runtime.writes.plan import Prepared
+from singletable.runtime.writes.plan import Prepared, WritePlan
 from singletable.runtime.writes.requirements import Requirements
 from singletable.runtime.writes.write import Write
 
@@ -62,13 +62,26 @@ class WholeWrite(Write):
                 versions.first() if self._is_new else versions.after(self.version)
             )
         # A keyring may wait for KMS, which adding a write to an async transaction must not.
-        at_once = not items.decoder.cipher.has_keyring
+        at_once = not (items.decoder.cipher.has_keyring or items.fills)
         model = stamped(items, model, self.operation, given)
         self.model, self.item = items.encode(model, sealed=at_once)
         # A copy, since the caller gets the model and may change it before a transaction is sent.
         values = dict(vars(self.model))
         super().__init__(items, values, items.design.key_of(self.item), only_if)
         self.state = items.derived.state(self.key, values)
+        self._given_version: int = given[versions.field] if versions else 0
+
+    def prepare(self, plan: WritePlan) -> Prepared:
+        versions = self.items.versions
+        if versions is None:
+            return super().prepare(plan)
+        place = self.items.design.identity(self.key)
+        if raised := plan.renumbered.get((place, self.version or 0)):
+            self._amend(versions.field, versions.after(raised))
+        prepared = super().prepare(plan)
+        if (version := versions.of(self.item)) != self._given_version:
+            plan.renumbered[place, self._given_version] = version
+        return prepared
 
     @property
     def _is_new(self) -> bool:
@@ -82,8 +95,13 @@ class WholeWrite(Write):
         # A transaction has given its caller this model already.
         vars(self.model)[name] = self.key_values[name]
 
-    def _sealed(self) -> Item:
-        return self.items.finished(self.item, {}) if self.items.decoder.encrypted else self.item
+    def _sealed(self, stored: Item | None = None) -> Item:
+        """The item as it is sent. Of a `stored` one, it keeps only what a fill keeps up."""
+        return self.item if self._is_as_encoded else self.items.sealed(self.item, stored or {})
+
+    @property
+    def _is_as_encoded(self) -> bool:
+        return not (self.items.fills or self.items.decoder.encrypted)
 
     def _restamp(self, stored: Item | None) -> None:
         """The time of this attempt, or it could be before that of the write that it follows."""
@@ -121,7 +139,20 @@ class Put(WholeWrite):
 
     @classmethod
     def must_read(cls, items: EntityItems) -> bool:
-        return items.derived.needs_stored
+        fills = items.entity.fills
+        return items.derived.needs_stored or bool(fills and any(fill.back for fill in fills))
+
+    @classmethod
+    def is_plain(cls, items: EntityItems) -> bool:
+        """Whether the item is all that a put of this entity sends, unless its caller adds more."""
+        # A reference entity's items go to every table, and so take no read.
+        must_read = items.fills and cls.must_read(items) and not items.entity.reference
+        return not (items.versions or is_conditional(items) or must_read)
+
+    def without_plan(self) -> Prepared | None:
+        if self.only_if is None and self.is_plain(self.items) and self._is_as_encoded:
+            return Prepared([Action(self.key, (), self.item)], self.model)
+        return None
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.not_another_entity() + needs.version(self.version)
@@ -131,7 +162,7 @@ class Put(WholeWrite):
             self._restamp(stored)
             requirements += self._inputs_unchanged(stored)
         requirements += self._keep_version_rising(needs, stored)
-        action = Action(self.key, requirements, self._sealed())
+        action = Action(self.key, requirements, self._sealed(stored))
         return Prepared([action], self.model, self._derived(stored or {}, self.state))
 
 
@@ -204,7 +235,9 @@ class Save(WholeWrite):
 
 
 def _save_reads(items: EntityItems, nested: list[RecordField]) -> bool:
-    return items.derived.needs_stored or bool(nested) or items.design.shared
+    return bool(
+        Put.must_read(items) or nested or items.design.shared or items.entity.fill_attributes
+    )
 
 
 def _has_members(field: RecordField, wire: Wire | None) -> bool:

@@ -1,7 +1,7 @@
 """What a write asks of the stored item. An absent item is `{}`; an expired one counts as that."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from singletable import limits
 from singletable.codec.wire import Item, key_text
@@ -31,6 +31,9 @@ from singletable.runtime.expressions.terms import (
 )
 from singletable.runtime.items import EntityItems
 
+if TYPE_CHECKING:
+    from singletable.runtime.writes.plan import WritePlan
+
 MOST_DOUBT_OPERATORS = limits.EXPRESSION_OPERATORS // 5
 
 
@@ -54,7 +57,9 @@ def as_read(
     if items is None or _is_sendable(whole):
         return whole
     fixed = {items.codec.fields[name].attribute for name in items.keys.exact_fields}
-    changeable = (names | attributes_in(*(r.condition for r in met))) - items.hidden - fixed
+    holders = items.entity.attributes_of(items.key_only.values()) | items.entity.fill_attributes
+    following = (items.hidden - holders) | design.key_of(stored).keys()
+    changeable = (names | attributes_in(*(r.condition for r in met))) - following - fixed
     narrow = unchanged(stored, changeable)
     # An attribute that is equal to something shows that the item is there.
     if changeable.isdisjoint(stored):
@@ -76,10 +81,11 @@ def _is_sendable(requirements: Sequence[Requirement]) -> bool:
 class Requirements:
     """Makes the parts of one write's condition, each as a list that may be empty."""
 
-    def __init__(self, items: EntityItems, key: Item, now: float) -> None:
+    def __init__(self, items: EntityItems, key: Item, plan: "WritePlan") -> None:
         self._items = items
         self._key = key
-        self.now = now
+        self._plan = plan
+        self.now = plan.now
         self._partition = items.design.partition_name
 
     def absent(self) -> list[Requirement]:
@@ -108,6 +114,9 @@ class Requirements:
         versions = self._items.versions
         if versions is None or expected is None:
             return []
+        if self._plan.renumbered:
+            place = self._items.design.identity(self._key)
+            expected = self._plan.renumbered.get((place, expected), expected)
 
         def conflict(stored: Item) -> SingleTableError:
             live = not self._items.is_expired(stored, self.now)
@@ -120,13 +129,14 @@ class Requirements:
         return [Requirement(self._if_live(versions.equals(expected)), conflict)]
 
     def only_if(self, condition: Condition[Any] | None, stored: Item | None) -> list[Requirement]:
-        """We judge it where DynamoDB cannot: a field is only in a key, or is spelt another way."""
+        """We judge it where DynamoDB cannot: a field is in a key, has a fill, or is misspelt."""
         if condition is None:
             return []
         items, named = self._items, attributes_in(condition)
         requirement = Requirement(self._if_live(condition), self._unmet)
         sure = [~doubt for doubt in doubts_in(condition)]
-        if is_long := operators_in(*sure) > MOST_DOUBT_OPERATORS:
+        inputs = items.entity.fill_inputs(named) if items.fills else set()
+        if is_ours := bool(inputs) or operators_in(*sure) > MOST_DOUBT_OPERATORS:
             sure = [missing(self._partition)]
         if stored is None:
             keyed = sorted(named & items.decoder.keyed.keys())
@@ -134,11 +144,12 @@ class Requirements:
             return [*map(Requirement, sure), requirement]
         # Also one that is None now: a key that gives it a value may come before the write.
         is_in_keys = not (named & items.decoder.keyed.keys()) <= stored.keys()
-        if not (is_in_keys or is_respelt(condition, stored) or is_long):
+        if not (is_in_keys or is_respelt(condition, stored) or is_ours):
             # Not that the values are unchanged, which would make their writers conflict.
             return [*(Requirement(each) for each in sure if holds(each, stored)), requirement]
-        enforce([requirement], stored | items.decoder.only_in_keys(stored, named))
-        judged = {*attributes_in(requirement.condition), self._partition}
+        is_readable = not inputs or holds(self.is_there(), stored)
+        enforce([requirement], items.decoder.as_judged(stored, named) if is_readable else stored)
+        judged = {*attributes_in(requirement.condition), *inputs, self._partition}
         return unchanged(stored, judged | (items.keys.derived.keys() if is_in_keys else set()))
 
     def below(self, version: int | None) -> list[Requirement]:

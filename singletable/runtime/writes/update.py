@@ -98,7 +98,7 @@ class Update(KeyedWrite):
         # Without a keyring, a read shows in time that the result could not be given.
         is_blind = items.decoder.encrypted and not items.decoder.cipher.has_keyring
         must_read = self.complete is None or not self.changes or (is_blind and self.gives_model)
-        self.direct = None if must_read else self._direct()
+        self.direct = None if must_read or items.fills else self._direct()
         self.reads_first = self.direct is None
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
@@ -190,17 +190,26 @@ class Update(KeyedWrite):
         derived = self._derived(stored, items.derived.state(self.key, vars(model)))
         is_contained = all(edit.rules.self_contained for edit in self.edits)
         # Validators may read any field, and a transaction does not return the new item.
-        if not is_contained or (derived and self.gives_model):
+        if not is_contained or (derived and self.gives_model) or self._stores_a_fill(stored):
             clauses, assumptions, used = self._wholly(stored, model, item)
         else:
             clauses, assumptions, used = self._narrowly(stored, model, item)
             if derived or not self.touched.isdisjoint(items.derived.inputs):
                 used |= items.derived.attributes
         requirements += map(Requirement, assumptions)
-        used |= source_attributes(self.edits)
+        used |= source_attributes(self.edits) | (items.fills.attributes if items.fills else set())
         requirements = as_read(items.design, items, stored, used, requirements)
         action = Action(self.key, requirements, clauses=self._sendable(clauses), updated=item)
         return Prepared([action], model, derived, "ALL_NEW")
+
+    def _stores_a_fill(self, stored: Item) -> bool:
+        """Whether a fill's values, or its former attributes, must be written with the edits."""
+        fills = self.items.fills
+        if fills is None:
+            return False
+        if not fills.given.isdisjoint(self._attributes(self.touched)):
+            return True
+        return bool(fills.due(stored))
 
     def _wholly(self, stored: Item, model: Any, item: Item) -> _Changes:
         """Sets all that differs, and depends on every field that it does not replace."""

@@ -69,9 +69,13 @@ class Write:
         units = limits.write_units(item_size(self.item or self.key)) + others
         return Footprint(1 + others, 2 * units)
 
+    def without_plan(self) -> Prepared | None:
+        """Its one action, if nothing that is stored can bear on it."""
+        return None
+
     def prepare(self, plan: WritePlan) -> Prepared:
         """Its part of the plan, from the items that the plan has seen. Raises its own error."""
-        return self._prepare(plan.stored(self.key), Requirements(self.items, self.key, plan.now))
+        return self._prepare(plan.stored(self.key), Requirements(self.items, self.key, plan))
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         """`stored` is None if the item has not been read, and `{}` if it is absent."""

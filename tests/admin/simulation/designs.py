@@ -7,14 +7,17 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, create_model
 
-from singletable import Index, Key, Stored, Table
-from singletable.forms import Compressed, EpochMillis
+from singletable import ByHash, Index, Key, Sharding, Stored, Table
+from singletable.forms import Compressed, Encrypted, EpochMillis
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 SOON, FAR = START + timedelta(hours=1), START + timedelta(days=365)
 REQUIRED, COMPUTED = object(), object()
 PLACES = [{"city": "a"}, {"city": "b"}]
 ZIPPED = [place | {"zip": zip} for zip in "12" for place in PLACES]
+PRICES = [Decimal(12), Decimal("12.5"), Decimal(1200)]
+NAMES = [f"{first} {last}" for first in "ab" for last in "xy"]
+FORMS = {None: None, "packed": Compressed(), "millis": EpochMillis(), "secret": Encrypted()}
 # Each type with all the values that are written to it. A "mail" is a new one each time.
 TYPES = {
     "text": (str, ["a", "b", "long"]),
@@ -25,8 +28,10 @@ TYPES = {
     "decimal": (Decimal, [1, 2, 3, Decimal("1.5")]),
     "time": (datetime, [FAR, SOON]),
     "mail": (str, []),
-    "packed": (Annotated[str, Stored(form=Compressed())], ["a", "b", "long"]),
-    "millis": (Annotated[datetime, Stored(form=EpochMillis())], [FAR, SOON]),
+    "dollars": (Decimal, PRICES),
+    "cents": (int, PRICES),
+    "whole": (str, NAMES),
+    "parts": (str, NAMES),
     "place": (create_model("Place", city=str), PLACES),
     "zipped": (create_model("Place", city=str, zip=str), ZIPPED),
     "lenient": (create_model("Place", city=str, zip=(str | None, None)), ZIPPED),
@@ -34,11 +39,37 @@ TYPES = {
 
 
 class F(NamedTuple):
+    """How a design declares one of the truth's values."""
+
     type: str
     default: Any = REQUIRED
     nullable: bool = False
     stored: str | None = None
     called: str | None = None  # its name in the class, if not its name here
+    form: str | None = None
+    fills: bool = False  # the model has a fill that gives `converted` values
+    was: "F | None" = None  # the model has a fill from this declaration
+    back: bool = True
+
+    def fields(self, name, value=None):
+        """The class's fields that hold the value, with what each holds."""
+        if self.type == "parts":
+            return dict(zip(("first", "last"), (value or "? ?").split(), strict=True))
+        return {self.called or name: int(value * 100) if value and self.type == "cents" else value}
+
+    def attributes(self, name, value=None):
+        return {self.stored or each: part for each, part in self.fields(name, value).items()}
+
+    def value_in(self, parts):
+        """From the values of its fields or attributes."""
+        if self.type == "parts":
+            return " ".join(parts)
+        (value,) = parts
+        return Decimal(value) / 100 if self.type == "cents" else value
+
+    @property
+    def without_fill(self):
+        return self._replace(fills=False, was=None, back=True)
 
     def takes(self, value):
         if value is None:
@@ -62,6 +93,8 @@ FIELDS = {
     "mail": F("mail"),
     "until": F("time"),
     "home": F("place"),
+    "price": F("dollars"),
+    "full": F("whole"),
 }
 
 
@@ -88,18 +121,34 @@ class Spec:
                 changes[name] = {key: each for key, each in merged.items() if each is not None}
         return replace(self, **changes)
 
-    def called(self, name):
-        return self.fields[name].called or name
+    @property
+    def has_fills(self):
+        return any(each != each.without_fill for each in self.fields.values())
+
+    @property
+    def without_fills(self):
+        return self.but(fields={name: each.without_fill for name, each in self.fields.items()})
+
+    @property
+    def is_encrypted(self):
+        declared = (f for each in self.fields.values() for f in (each, each.was) if f)
+        return any(each.form == "secret" for each in declared)
 
     def build(self):
         """The table, and its classes User and Note."""
         table = Table("users", indexes=list(map(self._index, self.indexes)), **self.table)
-        declared = {self.called(name): _declared(each) for name, each in self.fields.items()}
+        declared = {
+            field: _declared(name, each)
+            for name, each in self.fields.items()
+            for field in each.fields(name)
+        }
         declared |= {self.version: (int, 0)} if self.version else {}
         user = create_model("User", id=str, **declared)
         keys = [Key(*templates, index=index) for index, templates in self.keys.items()]
         options = {name: getattr(self, name) for name in ("name", "unique", "version", "ttl")}
         table.entity(Key(self.primary, "USER"), *keys, **options)(user)
+        for name, each in self.fields.items():
+            _declare_fill(table, user, name, each)
         for name, (by, index) in self.patterns.items():
             table.pattern(name, user, by=[by], index=index)
         note = create_model("Note", id=str, text=str)
@@ -113,13 +162,43 @@ class Spec:
         return Index(name, local=name == "lsi")
 
 
-def _declared(spec):
+def converted(declared, value):
+    """What the user's fill gives a field that has no valid value."""
+    if declared.type == "zipped":
+        return {"zip": "1"} | value
+    return None if declared.nullable and declared.fills else TYPES[declared.type][1][0]
+
+
+def _is_same_value(spec):
+    return spec.was and spec.back and spec.was.type == spec.type
+
+
+def _declared(name, spec, *, is_former=False):
     annotation = TYPES[spec.type][0]
     annotation = annotation | None if spec.nullable else annotation
-    annotation = Annotated[annotation, Stored(spec.stored)] if spec.stored else annotation
+    marker = Stored(None if is_former else spec.stored, FORMS[spec.form])
+    if _is_same_value(spec):
+        marker = marker._replace(was=Stored(spec.was.stored or name, FORMS[spec.was.form]))
+    annotation = annotation if marker == Stored() else Annotated[annotation, marker]
     if spec.default is COMPUTED:
         return annotation, Field(default_factory=lambda: "a")
     return annotation, ... if spec.default is REQUIRED else spec.default
+
+
+def _declare_fill(table, user, name, spec):
+    fields, was = list(spec.fields(name)), spec.was
+    if spec.fills:
+        table.fill(user, *fields)(lambda old: converted(spec, old.get(name)))
+    elif was and not _is_same_value(spec):
+        formers = dict.fromkeys(was.attributes(name), _declared(name, was, is_former=True))
+
+        def back(new):
+            return was.attributes(name, spec.value_in([getattr(new, each) for each in fields]))
+
+        @table.fill(user, *fields, was=formers, back=back if spec.back else None)
+        def read(old):
+            values = spec.fields(name, was.value_in([old[each] for each in formers])).values()
+            return tuple(values) if fields[1:] else next(iter(values))
 
 
 class Change(NamedTuple):
@@ -132,6 +211,13 @@ class Change(NamedTuple):
 
 def of_field(name, before, after, **more):
     return Change(name, {"fields": {name: before}}, {"fields": {name: after}, **more})
+
+
+def restored(name, before=None, **changes):
+    """The same value under a new stored name, with a fill from the former one."""
+    before = before or FIELDS[name]
+    stored = None if "parts" in (before.type, changes.get("type")) else f"{name}2"
+    return of_field(name, before, before._replace(**{"stored": stored, "was": before} | changes))
 
 
 def both_ways(there, back, change):
@@ -163,20 +249,32 @@ CHANGES = {
     **both_ways("tightened", "loosened", of_field("title", F("text"), F("short"))),
     **both_ways("made optional", "made required", of_field("title", F("text"), optional("text"))),
     **both_ways("nested added", "nested removed", of_field("home", F("place"), F("zipped"))),
-    **both_ways(
-        "default for None",
-        "None for default",
-        of_field("mood", optional("text"), F("text", "b", True)),
-    ),
-    **both_ways("compressed", "decompressed", of_field("title", F("text"), F("packed"))),
-    **both_ways("form added", "form removed", of_field("until", F("time"), F("millis"))),
-    "retyped": of_field("level", F("int"), F("text")),
-    "default changed": of_field("body", F("text", ""), F("text", "b")),
+    "default for None": of_field("mood", optional("text"), F("text", "b", True, fills=True)),
+    "required filled": of_field("size", None, F("int", fills=True)),
+    "default filled": of_field("mood", None, F("text", "b", fills=True)),
+    "nested filled": of_field("home", F("place"), F("zipped", fills=True)),
+    "narrowed filled": of_field("level", F("decimal"), F("int", fills=True)),
+    "tightened filled": of_field("title", F("text"), F("short", fills=True)),
+    "cents": restored("price", type="cents"),
+    "cents with a default": restored("price", F("dollars", Decimal(0)), type="cents", default=0),
+    "cents without back": restored("price", type="cents", back=False),
+    "name split": restored("full", type="parts"),
+    "names joined": restored("full", F("parts"), type="whole"),
+    "compressed": restored("title", form="packed"),
+    "decompressed": restored("title", F("text", form="packed"), form=None),
+    "form added": restored("until", form="millis"),
+    "form removed": restored("until", F("time", form="millis"), form=None),
+    "encrypted": restored("title", form="secret"),
+    "optional encrypted": restored("nick", form="secret"),
+    "model encrypted": restored("home", form="secret"),
+    "decrypted": restored("title", F("text", form="secret"), form=None),
+    "stored name": restored("body"),
+    "key field restored": restored("rank")._replace(about="rank gsi1 tag"),
+    "unique field restored": restored("mail"),
+    "cents by a function": of_field("price", F("dollars"), F("cents", stored="price2")),
     "default added": of_field("title", F("text"), F("text", "b")),
     "computed added": of_field("mood", None, F("text", COMPUTED)),
-    "stored name": of_field("body", F("text", ""), F("text", "", stored="B")),
     "renamed in code": of_field("body", F("text", ""), F("text", "", stored="body", called="b")),
-    "renamed": Change("body", {}, {"fields": {"body": None, "text": F("text", "")}}),
     "split": Change("body notes", {}, {"fields": {"body": None}, "notes": True}),
     **both_ways("entity added", "entity removed", Change("notes", {}, {"notes": True})),
     "entity renamed": Change("name", {}, {"name": "member"}),
@@ -214,7 +312,9 @@ CHANGES = {
         "index added", "index removed", Change("indexes", {}, {"indexes": (*ALL_INDEXES, "gsi5")})
     ),
     "index rebuilt": Change(
-        "gsi1 mood size body tag handle until name", {"included": True}, {"included": False}
+        "gsi1 mood size body tag handle until name price full title nick home mail",
+        {"included": True},
+        {"included": False},
     ),
     "local index": Change("indexes notes", {}, {"indexes": (*ALL_INDEXES, "lsi")}),
     "stream": Change("stream", {}, {"table": {"stream": "NEW_IMAGE"}}),
@@ -224,15 +324,37 @@ for name in ("key added", "key removed"):
     CHANGES[name] = CHANGES[name]._replace(about="tier level")
 
 
+SHARD_TABLES = ["users0", "users1"]
+SHARDING = Sharding(ByHash("id", 4), SHARD_TABLES)
+FEATURES = {
+    "version": (0.4, {"version": "v"}),
+    "expiry": (0.4, {"ttl": "until"}),
+    "unique": (0.4, MAIL),
+    "encryption": (0.2, {"fields": {"pin": F("text", form="secret")}}),
+    "shared": (0.2, {"table": {"shared": True}}),
+    "sharded": (0.2, {"table": {"sharding": SHARDING}}),
+}
+# What a feature cannot stand beside, by a word that the change is `about` or by its name.
+APART = {
+    "encryption": {"index rebuilt"},
+    # A unique value would have to hold the shard key, and a copy of a table is not simulated.
+    "sharded": {"mail", "handle", "local index"},
+    # The other program's items could not be told from those of the former type.
+    "shared": {"name", "local index"},
+}
+
+
 def draw(rng, names):
     """A design, and the design after each of the changes."""
-    features = ({"version": "v"}, {"ttl": "until"}, MAIL)
+    words = {*names, *(word for name in names for word in CHANGES[name].about.split())}
+    drawn = [n for n, (odds, _) in FEATURES.items() if rng.random() < odds]
+    drawn = [name for name in drawn if words.isdisjoint(APART.get(name, ()))]
     spec = Spec()
-    for feature in (each for each in features if rng.random() < 0.4):
-        spec = spec.but(**feature)
+    for name in drawn:
+        if name not in ("unique", "shared") or "sharded" not in drawn:
+            spec = spec.but(**FEATURES[name][1])
     for name in names:
-        change = CHANGES[name]
-        spec = spec.but(**change.before)
+        spec = spec.but(**CHANGES[name].before)
     specs = [spec]
     for name in names:
         specs.append(specs[-1].but(**CHANGES[name].after))

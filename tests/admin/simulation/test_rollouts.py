@@ -17,11 +17,22 @@ from singletable.testing import MockDynamoDB
 from tests.admin.simulation.designs import CHANGES, draw, go_together
 from tests.admin.simulation.world import World
 from tests.releases import FIRST, python
+from tests.runtime.machine.cipher import in_place_of_the_sdk
 
 NAMES = list(CHANGES)
-CASES = int(os.environ.get("ROLLOUTS", len(NAMES) + 12))
+FIRST_CASE = int(os.environ.get("FIRST_ROLLOUT", 0))
+CASES = int(os.environ.get("ROLLOUTS", len(NAMES) + 24))
 # These need a function of their own to be undone, or a second table.
-ONE_WAY = {"split", "entity added", "entity removed", "local index"}
+ONE_WAY = {
+    *("split", "entity added", "entity removed", "local index"),
+    *("cents without back", "cents by a function"),
+}
+
+
+@pytest.fixture(autouse=True)
+def cipher():
+    with in_place_of_the_sdk():
+        yield
 
 
 def world_for(dynamodb, folder, rng, names):
@@ -31,7 +42,9 @@ def world_for(dynamodb, folder, rng, names):
 
 
 @pytest.mark.parametrize(
-    "seed", range(CASES), ids=lambda seed: f"{seed} {NAMES[seed % len(NAMES)]}"
+    "seed",
+    range(FIRST_CASE, FIRST_CASE + CASES),
+    ids=lambda seed: f"{seed} {NAMES[seed % len(NAMES)]}",
 )
 def test_a_rollout_loses_no_write_and_fails_no_read(dynamodb, tmp_path, seed):
     rng, names = random.Random(seed), [NAMES[seed % len(NAMES)]]
@@ -39,25 +52,65 @@ def test_a_rollout_loses_no_write_and_fails_no_read(dynamodb, tmp_path, seed):
         names.append(rng.choice([each for each in NAMES if go_together(names[0], each)]))
     world, specs = world_for(dynamodb, tmp_path, rng, names)
     course = rng.choice(["one revision", "a revision each", "one after the other"])
-    back = (
-        rng.choice([None, None, "early", "midway", "late"]) if ONE_WAY.isdisjoint(names) else None
-    )
-    print(names, course, back)
-    if course == "one after the other" and len(names) > 1 and "local index" not in names:
+    endings = ["kept", "deleted", "deleted"]
+    if ONE_WAY.isdisjoint(names):
+        endings += ["early", "midway", "late", "after the migration"]
+    if all(map(_is_fill, names)):
+        endings += ["lagging"] * 2
+    ending = rng.choice(endings)
+    print(names, course, ending, specs[0])
+    if ending == "lagging":
+        lag(world, specs)
+    else:
+        roll_out(world, specs, course if "local index" not in names else "one revision", ending)
+    world.verify()
+
+
+def _is_fill(name):
+    fields = CHANGES[name].after.get("fields", {}).values()
+    return any(each and each != each.without_fill for each in fields)
+
+
+def lag(world, specs):
+    """Other environments take each revision, and then the fills are deleted."""
+    for spec in specs[1:]:
+        world.build(spec)
+        world.build(spec, migrated=True)
+    world.build(specs[-1].without_fills, accepting="fill-deleted")
+    world.catch_up(specs[0], specs[-1])
+    world.verify_erased(specs[-1])
+
+
+def roll_out(world, specs, course, ending):
+    if course == "one after the other" and specs[2:]:
         world.build(specs[1])
         world.roll_out(*specs[:2])
         world.build(specs[1], migrated=True)
         specs = specs[1:]
     old, new = specs[0], specs[-1]
-    for spec in specs[1:] if course == "a revision each" else [new]:
-        world.build(spec)
-    finished = world.roll_out(old, new, stop=back)
-    if back:
-        if back == "early" and not finished:
+    if course == "a revision each" and specs[2:]:
+        world.build(specs[1])
+        world.deploy_beside(specs[1])
+    world.build(new)
+    plan = diff(new.build()[0], world.lock).plan
+    can_return = all(step.reversible for step in plan) and old.table == new.table
+    finished = world.roll_out(old, new, stop=ending)
+    if ending == "deleted" and new.has_fills:
+        world.build(new, migrated=True)
+        world.build(new.without_fills, accepting="fill-deleted" if "shared" in new.table else None)
+        world.roll_out(new, new.without_fills)
+        world.verify_erased(new)
+    elif ending not in ("kept", "deleted"):
+        deploys = (
+            not finished if ending == "early" else ending != "late" and finished and can_return
+        )
+        if deploys:
             world.roll_back_by_deploy(old)
-        world.build(old)
-        world.roll_back(new, old, deployed=back == "early" and not finished)
-    world.verify()
+        if deploys and world.rng.random() < 0.3:
+            world.roll_out(old, new)
+            return
+        world.build(old, accepting="name-reused")
+        world.roll_back(new, old, deployed=deploys)
 
 
 def test_the_changes_are_of_every_class(tmp_path):
@@ -68,7 +121,7 @@ def test_the_changes_are_of_every_class(tmp_path):
         changes = diff(new, lock).changes
         assert changes, name
         kinds |= {change.kind for change in changes}
-    assert kinds == set(KINDS)
+    assert kinds == KINDS.keys() - {"refused"}
 
 
 RELEASED_STEPS = """
@@ -91,7 +144,8 @@ def as_steps(texts):
     everything = (Halt("use", "User"),)
     words = {"Apply": "apply", "Deploy": "deploy", "Pause": "pause", "Resume": "resume"}
     words |= {"singletable migrate": "migrate"}
-    return [Step(a, t, halts=everything) for t in texts for word, a in words.items() if word in t]
+    steps = [Step(a, t, halts=everything) for t in texts for word, a in words.items() if word in t]
+    return [s._replace(text="`migrate --write`") if s.action == "migrate" else s for s in steps]
 
 
 def fails(folder, name, seed, steps):

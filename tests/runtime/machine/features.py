@@ -19,6 +19,7 @@ FEATURES = {
     "timestamps": [None, "values", "index key"],
     "expiry": [None, "field", "ttl attribute"],
     "required": [None, "field"],
+    "fill": [None, "new field", "former attribute"],
     "untyped": [None, "table"],
     "shared": [None, "table"],
     "shards": [None, "primary key", "index key"],

@@ -89,6 +89,11 @@ def items_of(model, entity, record):
         is_left_out = values[name] in (None, set()) and values[name] == field.default
         if not (field.key_only or is_left_out):
             item[field.attribute or name] = _attribute(field, name, values[name], primary)
+        if field.was:
+            former = {field.was: _wire(values[name] * 2)}
+            digest = _sha256(json.dumps({"M": former}))[:32]
+            item |= former | {f"$was.{field.attribute}": {"S": digest}}
+    item = {name: wire for name, wire in (item | record.older).items() if wire}
     if model.type_attribute:
         item[model.type_attribute] = {"S": entity.name}
     expires = values.get(entity.roles.get("ttl"))
@@ -114,6 +119,8 @@ def named_attributes(model, item):
             names |= {f.attribute or name for name, f in entity.fields.items() if not f.key_only}
             names |= {name for index in entity.indexes for name in key_attributes(index)}
             names |= {model.type_attribute, *ttl}
+            fills = (f for f in entity.fields.values() if f.was)
+            names |= {name for f in fills for name in (f.was, f"$was.{f.attribute}")}
         for name, rule in entity.unique.items():
             if _fits(item, rule.key or [f"$UNIQUE#{name}#"] * 2):
                 names |= set(rule.attributes or {"$owner", *ttl})

@@ -184,6 +184,35 @@ class Machine(Harness):
         self.log.append(("another program edits", key, index))
         self._judge([], [], [], before)
 
+    @step(4)
+    def write_as_older_code(self):
+        """It knows nothing of a field that has a fill, or of the fill's digest."""
+        if not self.model.features["fill"]:
+            return
+        self.deliver_late_tries()
+        before, task = dict(self.oracle.state), self.model.task
+        if not (keys := [key for key in before if key[0] is task]):
+            return
+        record = before[key := self.rng.choice(keys)]
+        item = self._stored()[place := formats.place_of(self.model, task, record.values)]
+        if task.fields["views"].was:
+            changed, older = {"views": self.rng.choice([0, 1, 2])}, {}
+            # An update leaves what it does not know, and a put does not.
+            is_put = self.rng.random() < 0.5
+            edits = {"views": {"N": str(changed["views"] * 2)}}
+            for name in ("views2", "$was.views2"):
+                edits[name] = older[name] = None if is_put else item.get(name)
+        elif "open_tasks" not in task.indexes:
+            changed, edits, older = {"points": 2}, {"points": None}, {"points": None}
+        else:
+            return
+        item = {name: wire for name, wire in (item | edits).items() if wire}
+        self.dynamodb.client.put_item(TableName=place[0], Item=item)
+        self.oracle.state[key] = record._replace(values=record.values | changed, older=older)
+        self.seen["older code"] += 1
+        self.log.append(("older code writes", key, edits))
+        self._judge([], [], [], before)
+
     def _pass_time(self, hours, deleted):
         """DynamoDB deletes what has expired when it likes, and an item apart from its guards."""
         self.deliver_late_tries()

@@ -48,6 +48,8 @@ class Field:
     attribute: str | None = None
     form: str | None = None
     key_only: bool = False
+    filled: Any = None  # what a fill gives an item that lacks it
+    was: str | None = None  # a former attribute, which holds twice the value
 
     @property
     def is_nested(self):
@@ -305,6 +307,15 @@ def add_required(model, _):
     model.task.fields["title"].default = REQUIRED
 
 
+def add_fill(model, variant):
+    task = model.task
+    if variant == "former attribute":
+        task.fields["views"].attribute, task.fields["views"].was = "views2", "views"
+    else:
+        task.fields["points"].filled = 2
+        task.conditions.append(("points", "==", 2))
+
+
 def add_untyped(model, _):
     model.type_attribute = None
 
@@ -328,6 +339,7 @@ ADD_FEATURE = {
     "forms": add_forms,
     "key_only": add_key_only,
     "required": add_required,
+    "fill": add_fill,
     "untyped": add_untyped,
     "shared": add_shared,
 }
@@ -338,6 +350,10 @@ def _declared_field(field):
         field.attribute, form=FORMS.get(field.form), key_only=field.key_only
     )
     return Annotated[field.type, stored], pydantic.Field(field.default, ge=field.low, le=field.high)
+
+
+def _doubled(new):
+    return {"views": new.views * 2}
 
 
 def _declare(table, entity):
@@ -354,6 +370,12 @@ def _declare(table, entity):
         for name, rule in entity.unique.items()
     }
     table.entity(*keys, name=entity.name, unique=unique, **entity.roles)(entity.cls)
+    for name, each in entity.fields.items():
+        if each.filled:
+            table.fill(entity.cls, name)(lambda _, value=each.filled: value)
+        elif each.was:
+            declare = table.fill(entity.cls, name, was={each.was: int}, back=_doubled)
+            declare(lambda old: old["views"] // 2)
     for name, key in entity.keys.items():
         index = name if name in entity.indexes else None
         table.pattern(f"{entity.name}_{name}", entity.cls, by=key.by, range=key.range, index=index)

@@ -37,6 +37,7 @@ class Record(NamedTuple):
     values: dict
     undeclared: dict = {}  # noqa: RUF012
     unindexed: frozenset = frozenset()  # the indexes whose keys it has removed
+    older: dict = {}  # noqa: RUF012 (the attributes as older code left them; None for absent)
 
     def __repr__(self):
         return (

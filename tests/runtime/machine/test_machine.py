@@ -24,7 +24,14 @@ FIRST_SEED = int(os.environ.get("WRITE_SEED", 0))
 COVERING = covering_array()
 TROUBLE = [
     *("throttle", "conflict", "unprocessed", "server_error", "lost_reply", "delay", "late"),
-    *("second writer", "another program", "expired", "OutcomeUnknown", "TransactionFailed"),
+    *(
+        "second writer",
+        "another program",
+        "older code",
+        "expired",
+        "OutcomeUnknown",
+        "TransactionFailed",
+    ),
     *("NotFound", "AlreadyExists", "ConditionFailed", "VersionConflict", "UniqueViolation"),
 ]
 
@@ -46,6 +53,7 @@ def test_no_write_corrupts_a_random_model(dynamodb, seed):
 
 def test_a_run_meets_every_kind_of_trouble(dynamodb):
     features = {"unique": "plain", "version": "bounded", "expiry": "field", "shared": "table"}
+    features |= {"fill": "former attribute"}
     with Machine(dynamodb, PLAIN | features, seed=0) as machine:
         while not all(machine.seen[name] for name in TROUBLE) and machine.steps < 2000:
             machine.run(20)

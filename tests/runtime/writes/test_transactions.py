@@ -1,4 +1,6 @@
 import pickle
+from datetime import UTC, datetime
+from typing import Annotated
 
 import pytest
 
@@ -6,12 +8,15 @@ from singletable import (
     AlreadyExists,
     ConditionFailed,
     InvalidRequest,
+    Key,
     NotFound,
     OutOfBounds,
+    Stored,
     TransactionFailed,
     attr,
 )
-from tests.runtime.tracker import TASK, Doc, Session, Task, User, guards, key, user
+from tests.admin.designs import users
+from tests.runtime.tracker import TASK, Doc, Session, Task, User, edit_raw, guards, key, user
 
 
 def test_every_operation_commits_in_one_request_after_one_read(db, sent):
@@ -168,3 +173,41 @@ def test_a_unique_value_must_be_free_even_if_the_item_gives_it_up_again(db):
         tx[User].create(user(email="holder@example.com"))
         tx[User].delete(**key())
     assert db[User].get_by("email", email="holder@example.com").user_id == "holder"
+
+
+def test_a_merged_condition_on_an_absent_extra_still_holds(dynamodb, before):
+    design = users(n=(int, 0), __config__={"extra": "allow"})
+    db = dynamodb.open(design.table)
+    db[design.User].create(design.User(id="a"))
+    before("TransactWriteItems", lambda: db[design.User].update(attr("lock").set("them"), id="a"))
+    with pytest.raises(TransactionFailed, match="ConditionFailed"), db.transaction() as tx:
+        tx[design.User].require(id="a", only_if=attr("lock").not_exists())
+        tx[design.User].update(attr("n").add(1), id="a")
+
+
+def test_a_merged_condition_on_a_wide_items_key_only_field_still_holds(dynamodb, before):
+    city = Annotated[str, Stored(key_only=True)]
+    wide = {f"f{number}": (int, 0) for number in range(146)}
+    design = users(Key("CITY#{city}", "{id}", index="gsi1"), city=city, **wide)
+    db = dynamodb.open(design.table)
+    db[design.User].create(design.User(id="a", city="p"))
+    before("TransactWriteItems", lambda: db[design.User].update(attr("city").set("q"), id="a"))
+    with pytest.raises(TransactionFailed, match="ConditionFailed"), db.transaction() as tx:
+        tx[design.User].require(id="a", only_if=attr("city") == "p")
+        tx[design.User].update(attr("f0").add(1), id="a")
+
+
+def test_a_save_follows_a_create_whose_version_an_expired_item_raises(db, dynamodb):
+    db[User].create(user(expires_at=datetime(2020, 1, 1, tzinfo=UTC)))
+    edit_raw(dynamodb, version={"N": str(10**17)})
+    with db.transaction() as tx:
+        saved = tx[User].save(tx[User].create(user()).model_copy(update={"logins": 1}))
+    assert db[User].get(**key()) == saved == user(logins=1, version=10**17 + 2)
+
+
+def test_a_bound_is_named_beside_another_failure(db):
+    db[Task].put(Task())
+    with pytest.raises(TransactionFailed) as raised, db.transaction() as tx:
+        tx[Task].update(attr("views").add(-1), **TASK)
+        tx[Doc].require(doc_id="d")
+    assert [type(each.cause) for each in raised.value.failures] == [OutOfBounds, NotFound]
