@@ -8,12 +8,14 @@ from singletable.compiler.compile import check
 from singletable.errors import (
     AlreadyExists,
     BatchIncomplete,
+    BeingDeleted,
     CommandFailed,
     ConditionFailed,
     DesignError,
     Failure,
     FileProblem,
     Finding,
+    HasChildren,
     InvalidCursor,
     InvalidFile,
     InvalidItem,
@@ -23,6 +25,7 @@ from singletable.errors import (
     InvalidStoredItem,
     ItemError,
     LoadIncomplete,
+    MissingParent,
     MultipleFound,
     NotABoolean,
     NotFound,
@@ -42,9 +45,11 @@ from singletable.errors import (
     UniqueViolation,
     UnknownItem,
     VersionConflict,
+    WrongCount,
 )
 from singletable.runtime import Change, Condition, ItemRef, Page, attr
 from singletable.schema.keys import Attribute, Index, Key, Provisioned, Stored, Unique
+from singletable.schema.relations import Count, Sum
 from singletable.schema.sharding import (
     ByHash,
     ByLookup,
@@ -72,14 +77,15 @@ _compile.key_adviser = _designed_keys
 
 __all__ = [
     "AlreadyExists", "AsyncDatabase", "AsyncQuery", "AsyncRangeQuery", "AsyncScan", "Attribute",
-    "BatchIncomplete", "ByHash", "ByLookup", "ByRange", "ByRegion", "Change", "CommandFailed",
-    "Condition", "ConditionFailed", "CurlClient", "Database", "DesignError", "Failure",
-    "FileProblem", "Finding", "Index", "InvalidCursor", "InvalidFile", "InvalidItem", "InvalidKey",
-    "InvalidLock", "InvalidRequest", "InvalidStoredItem", "ItemError", "ItemRef", "Key",
-    "LoadIncomplete", "MultipleFound", "NotABoolean", "NotFound", "Options", "OutOfBounds",
-    "OutcomeUnknown", "Overtaken", "Page", "Provisioned", "Query", "RangeQuery", "Refusal",
-    "RequestEvent", "RequestFailed", "Rerouted", "RetriesExhausted", "RetryPolicy", "Scan",
-    "ShardKey", "ShardMapError", "ShardSuspended", "ShardTable", "Sharding", "SingleTableError",
-    "Stored", "Table", "TooLarge", "TrafficError", "Transaction", "TransactionFailed", "Unique",
-    "UniqueViolation", "UnknownItem", "VersionConflict", "attr", "check",
+    "BatchIncomplete", "BeingDeleted", "ByHash", "ByLookup", "ByRange", "ByRegion", "Change",
+    "CommandFailed", "Condition", "ConditionFailed", "Count", "CurlClient", "Database",
+    "DesignError", "Failure", "FileProblem", "Finding", "HasChildren", "Index", "InvalidCursor",
+    "InvalidFile", "InvalidItem", "InvalidKey", "InvalidLock", "InvalidRequest",
+    "InvalidStoredItem", "ItemError", "ItemRef", "Key", "LoadIncomplete", "MissingParent",
+    "MultipleFound", "NotABoolean", "NotFound", "Options", "OutOfBounds", "OutcomeUnknown",
+    "Overtaken", "Page", "Provisioned", "Query", "RangeQuery", "Refusal", "RequestEvent",
+    "RequestFailed", "Rerouted", "RetriesExhausted", "RetryPolicy", "Scan", "ShardKey",
+    "ShardMapError", "ShardSuspended", "ShardTable", "Sharding", "SingleTableError", "Stored",
+    "Sum", "Table", "TooLarge", "TrafficError", "Transaction", "TransactionFailed", "Unique",
+    "UniqueViolation", "UnknownItem", "VersionConflict", "WrongCount", "attr", "check",
 ]  # fmt: skip

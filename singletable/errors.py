@@ -103,7 +103,7 @@ class InvalidStoredItem(InvalidItem):
 
 
 class OutOfBounds(InvalidItem):
-    """An `add` or `append` would take a field past one of its bounds."""
+    """An `add`, an `append` or a child's write would take a field past one of its bounds."""
 
 
 class InvalidCursor(SingleTableError):
@@ -143,6 +143,32 @@ class UniqueViolation(ItemError):
         super().__init__(message)
         self.name = name
         self.fields = tuple(fields)
+
+
+class _AboutARelation(ItemError):
+    def __init__(self, message: str, relation: str, child: str) -> None:
+        super().__init__(message)
+        self.relation = relation
+        self.child = child
+
+
+class MissingParent(_AboutARelation):
+    """The item would point at a parent that does not exist.
+
+    `relation` is the relation's name, and `child` that of its child's class.
+    """
+
+
+class HasChildren(_AboutARelation):
+    """The item cannot be deleted or moved while it has a `child`, by `relation`."""
+
+
+class WrongCount(_AboutARelation):
+    """A parent's count of each `child`, by `relation`, is absent or wrong. A recount mends it."""
+
+
+class BeingDeleted(ItemError):
+    """The item, or the parent that it would join, is being deleted. Any `delete` finishes that."""
 
 
 class OutcomeUnknown(SingleTableError):

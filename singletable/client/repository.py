@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from singletable import runtime
+from singletable.client.query import AsyncRangeQuery, RangeQuery
 from singletable.client.scan import AsyncScanIterator, ScanIterator
 from singletable.compiler.names import lookup_names
 from singletable.runtime import Change, Condition, Context, ItemRef
@@ -20,15 +21,21 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Lookups:
-    """`get_by_email(...)` and the like, which a generated client declares."""
+    """`get_by_email(...)`, `of_org(...)` and the like, which a generated client declares."""
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            rules = lookup_names(self._items.entity) if name.startswith("get_by_") else {}
-            if name not in rules:
-                raise AttributeError(f"a repository has no attribute {name!r}")
-            return partial(self.get_by, rules[name])
+            entity = None if name.startswith("_") else self._items.entity
+            rules = lookup_names(entity) if name.startswith("get_by_") else {}
+            if name in rules:
+                return partial(self.get_by, rules[name])
+            for relation in entity.parents if entity else ():
+                if name == f"{relation.name}_of":
+                    return partial(self.parents, relation.name)
+                if name == f"of_{relation.name}":
+                    return partial(self.children_of, relation.name)
+            raise AttributeError(f"a repository has no attribute {name!r}")
 
 
 class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
@@ -125,6 +132,16 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         """The item that holds these `values` of the rule `unique`, or None. It sees every write."""
         model: Model | None = run(runtime.get_by(self._context, self._items, unique, values))
         return model
+
+    def parents(
+        self, relation: str, children: Iterable[Model], /, *, consistent: bool = False
+    ) -> list[Any]:
+        """The parent of each of `children` by a `relation`, in order; None where there is none."""
+        return run(runtime.parents_of(self._context, self._items, relation, children, consistent))
+
+    def children_of(self, relation: str, /, **by: Any) -> RangeQuery[Model, Any, Any]:
+        """A lazy query of one parent's children. `by` has the fields by which they point at it."""
+        return RangeQuery(runtime.children_of(self._context, self._items, relation, by))
 
     def move(self, model: Model, /, **changes: Any) -> Model:
         """Give the stored item the field values in `changes`, and so a new primary key, atomically.
@@ -246,6 +263,20 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
             runtime.get_by(self._context, self._items, unique, values)
         )
         return model
+
+    async def parents(
+        self, relation: str, children: Iterable[Model], /, *, consistent: bool = False
+    ) -> list[Any]:
+        """The parent of each of `children` by a `relation`, in order; None where there is none."""
+        items = self._items
+        return await self._run(
+            runtime.parents_of(self._context, items, relation, children, consistent)
+        )
+
+    def children_of(self, relation: str, /, **by: Any) -> AsyncRangeQuery[Model, Any, Any]:
+        """A lazy query of one parent's children. The call itself is not awaited."""
+        selection = runtime.children_of(self._context, self._items, relation, by)
+        return AsyncRangeQuery(selection, self._driver)
 
     async def move(self, model: Model, /, **changes: Any) -> Model:
         """Give `model`'s item a new key, from `changes`. Raises NotFound or AlreadyExists."""

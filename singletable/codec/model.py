@@ -1,7 +1,7 @@
 """One pydantic model, to and from the attributes of an item, and whether it reads back equal."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -13,7 +13,13 @@ from singletable.codec.generated import Encoder, build_encoder
 from singletable.codec.misfits import misfit
 from singletable.codec.privacy import explain
 from singletable.codec.records import Record
-from singletable.codec.rules import Rules, as_validation_error, checks_only_types, refused
+from singletable.codec.rules import (
+    BOUND_ERRORS,
+    Rules,
+    as_validation_error,
+    checks_only_types,
+    refused,
+)
 from singletable.codec.scalars import plain_value
 from singletable.codec.shape import MISMATCH, Shape, Unreadable
 from singletable.codec.wire import Item, Path, Unstorable
@@ -102,6 +108,7 @@ class ModelCodec:
         self.model: type[BaseModel] = record.annotation
         self.fields = record.fields
         self._formed = [name for name, field in record.fields.items() if field.shape.holds_forms]
+        self._unbounded: Collection[str] = ()
         # Deeper paths hold the user's dict keys and list positions, which have no bound.
         self.rules = lru_cache(1000)(partial(Rules, self.model))
 
@@ -131,7 +138,20 @@ class ModelCodec:
         try:
             return validator.validate_python(values, strict=False, by_alias=False, by_name=True)
         except Exception as error:
-            raise as_validation_error(error) from None
+            refusal = as_validation_error(error)
+        if not self._unbounded:
+            raise refusal from None
+        faults = {(each["loc"], each["type"] in BOUND_ERRORS) for each in refusal.errors()}
+        if not faults <= {((name,), True) for name in self._unbounded}:
+            raise refusal from None
+        # Without them, the fields take their defaults, and the model's other rules still apply.
+        model = self.validate({n: each for n, each in values.items() if n not in self._unbounded})
+        vars(model).update({n: values[n] for n in self._unbounded if n in values})
+        return model
+
+    def read_past_bounds(self, fields: Collection[str]) -> None:
+        """Lets these fields hold any number: their bounds are for a write to enforce."""
+        self._unbounded = fields
 
     def require_forms(self, item: Item) -> None:
         """Raises ValidationError for an attribute that we would spell another way."""

@@ -1,7 +1,7 @@
 """What pydantic's validation does at one path of a model, read from the model's core schema."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,10 @@ CONVERTING = (
     *("strip_whitespace", "to_lower", "to_upper"),
     *("str_strip_whitespace", "str_to_lower", "str_to_upper"),
 )
+BOUND_ERRORS = {
+    *("greater_than", "greater_than_equal", "less_than", "less_than_equal"),
+    *("decimal_max_digits", "decimal_whole_digits", "too_long", "too_short"),
+}
 
 
 class Rules:
@@ -49,6 +53,13 @@ class Rules:
         """The value's own type and constraints, or None if functions validate it too."""
         schema = self._unwrap(self._schema)
         return schema if self.self_contained and not schema["type"].startswith("function") else None
+
+    def limits(self, markers: Iterable[object]) -> dict[str, Any]:
+        """A number's bounds. Those that follow a validator are only among the field's `markers`."""
+        names = ("ge", "gt", "le", "lt", "max_digits", "decimal_places")
+        marked = ({name: getattr(each, name, None) for name in names} for each in markers)
+        sources = (*self._own_nodes(self._schema), *marked)
+        return {n: each[n] for each in sources for n in names if each.get(n) is not None}
 
     @cached_property
     def may_convert(self) -> bool:

@@ -17,7 +17,7 @@ from singletable.compiler.table import check_name, compile_indexes, compile_sett
 from singletable.compiler.unique import keyed_guards
 from singletable.errors import DesignError, Finding
 from singletable.schema.arguments import Location
-from singletable.schema.table import Table
+from singletable.schema.table import PatternDeclaration, Table
 
 # By each pattern that no index serves, the keys that would. The package sets this to the designer,
 # which stands on the compiler.
@@ -49,6 +49,10 @@ def check(table: Table) -> list[Finding]:
     advice = Findings()
     if neighbours is not None:
         advise(design, neighbours, advice)
+        if table.relations:
+            from singletable.compiler.relation_graph import advise_on_relations
+
+            advise_on_relations(design, advice)
         if design.sharding is not None:
             from singletable.compiler.sharding.advice import advise_on_sharding
 
@@ -86,18 +90,23 @@ def compile_declarations(table: Table, fix: Fixes = lambda pattern: "") -> Compi
         # Every key would be reported again for the same cause.
         return Compiled(design, findings.all, None)
     design = design._replace(entities=MappingProxyType(_entities(table, design, shapes, findings)))
-    rivals = check_collisions(design, table.patterns, overlaps, findings)
+    design, patterns = _related(table, design, findings)
+    rivals = check_collisions(design, patterns, overlaps, findings)
     guards = keyed_guards(design, overlaps, findings)
     design = design._replace(rivals=MappingProxyType(rivals), keyed_guards=guards)
     neighbours = Neighbours(design, overlaps)
     planner = Planner(design, shapes, neighbours, findings, fix)
-    design = design._replace(plans=MappingProxyType(_plans(table, design, planner, findings)))
+    design = design._replace(plans=MappingProxyType(_plans(table, patterns, planner, findings)))
     check_names(design, findings)
     # With entities missing, the sharding's errors would only follow from theirs.
     if table.sharding is not None and len(design.entities) == len(table.entities):
         from singletable.compiler.sharding.compile import add_sharding
 
         design = add_sharding(design, table.sharding, findings)
+    if table.relations:
+        from singletable.compiler.relation_graph import check_listings
+
+        check_listings(design, findings)
     sound = all(finding.severity != "error" for finding in findings.all)
     return Compiled(design, findings.all, neighbours if sound else None)
 
@@ -128,6 +137,28 @@ def _entities(
     return entities
 
 
+def _related(
+    table: Table, design: Design, findings: Findings
+) -> tuple[Design, list[PatternDeclaration]]:
+    """The design with its relations, and its patterns with those that they imply."""
+    if not table.relations:
+        return design, table.patterns
+    # Only a design with relations pays for importing them.
+    from singletable.compiler.relation_graph import with_relations
+    from singletable.compiler.relations import patterns_of
+
+    for each in table.relations:
+        subject = f'the relation "{each.name}" names'
+        _are_entities(table, subject, [each.child, each.parent], each.location, findings)
+    design = design._replace(
+        entities=MappingProxyType(with_relations(design, table.relations, findings))
+    )
+    sound = {(each.pattern, each.location) for each in design.relations}
+    return design, [
+        p for p in patterns_of(table) if not p.relation or (p.name, p.location) in sound
+    ]
+
+
 def _are_entities(
     table: Table, subject: str, models: Sequence[type], at: Location, findings: Findings
 ) -> bool:
@@ -145,11 +176,13 @@ def _are_entities(
     return True
 
 
-def _plans(table: Table, design: Design, planner: Planner, findings: Findings) -> dict[str, Plan]:
-    compiled = {entity.model: entity for entity in design.entities.values()}
+def _plans(
+    table: Table, patterns: Sequence[PatternDeclaration], planner: Planner, findings: Findings
+) -> dict[str, Plan]:
+    compiled = {entity.model: entity for entity in planner.design.entities.values()}
     plans: dict[str, Plan] = {}
     names: set[str] = set()
-    for pattern in table.patterns:
+    for pattern in patterns:
         if pattern.name in names:
             summary = f'two patterns are named "{pattern.name}"'
             reason = "One would hide the other."

@@ -17,6 +17,7 @@ from singletable.codec.untyped import UNTYPED
 from singletable.codec.wire import Item, Wire, comparable, item_size
 from singletable.schema.arguments import Location
 from singletable.schema.keys import Attribute, Provisioned
+from singletable.schema.relations import OnDelete
 from singletable.schema.table import Settings
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ OWNER = "$owner"  # in a derived item: the primary key of the item that it follo
 GUARD_PREFIX = "$UNIQUE#"
 # Each key of the item that records a table's revision. Earlier releases take it for a guard.
 RECORD_TEXT = f"{GUARD_PREFIX}$revision"
+COUNTS_PREFIX, STAMP_PREFIX = "$children.", "$parent."
+DIGEST_PREFIX = "$was."
+DELETE_MARK = "$deleting"  # on a parent whose cascade has begun
 When = Mapping[str, tuple[Any, ...]]  # the values that each field may have
 Identity = tuple[Any, ...]  # of an item: its primary key, hashable
 ItemPlace = tuple["EntityDesign", Mapping[str, Any]]  # an entity, and its primary key's fields
@@ -195,11 +199,84 @@ class FillDesign(NamedTuple):
 
 def digest_attribute(attributes: Iterable[str]) -> str:
     """That of the fill whose fields have these stored names."""
-    return f"$was.{min(attributes)}"
+    return f"{DIGEST_PREFIX}{min(attributes)}"
+
+
+class TotalDesign(NamedTuple):
+    """A field of a parent that counts its children or, with `summed`, adds up a field of theirs."""
+
+    field: str
+    summed: str | None
+    when: When
+
+    @property
+    def inputs(self) -> set[str]:
+        """The child's fields that it depends on."""
+        return {*self.when, *filter(None, [self.summed])}
+
+
+class RelationDesign(NamedTuple):
+    """A foreign key. `child` and `parent` are stored names."""
+
+    name: str
+    child: str
+    parent: str
+    via: Mapping[str, str]  # the child's field for each of the parent's key fields
+    on_delete: OnDelete
+    nulled: tuple[str, ...]  # the child's fields that "set_null" clears
+    totals: tuple[TotalDesign, ...]
+    copies: Mapping[str, str]  # the child's fields, with the parent's that they follow
+    enforced: bool
+    location: Location
+    is_fixed: bool = False  # a child cannot change its parent, since cascades form a cycle
+
+    @property
+    def pattern(self) -> str:
+        """The name of the one that lists a parent's children."""
+        return children_pattern(self.child, self.name)
+
+    @property
+    def on_parent(self) -> str:
+        """The parent's hidden attribute, with its counts and tokens."""
+        return f"{COUNTS_PREFIX}{self.child}.{self.name}"
+
+    @property
+    def on_child(self) -> str:
+        """The child's hidden attribute, with the tokens under which its parent counts it."""
+        return f"{STAMP_PREFIX}{self.name}"
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """The child's fields whose change concerns its parent."""
+        return frozenset({*self.via, *self.copies}.union(*(each.inputs for each in self.totals)))
+
+
+def children_pattern(child: str, relation: str) -> str:
+    """As a generated client spells the call."""
+    return f"{child}.of_{relation}"
+
+
+def is_relation_attribute(name: str) -> bool:
+    """Whether it is a hidden one of any relation that there is or was."""
+    return name == DELETE_MARK or name.startswith((COUNTS_PREFIX, STAMP_PREFIX))
+
+
+def unread_attributes(item: Item) -> set[str]:
+    """Those that another revision's fills and relations keep in the item, which are no extras."""
+    digests = [name for name in item if name.startswith(DIGEST_PREFIX)]
+    former = (name for each in digests for name in item[each].get("M", ()))
+    return {*digests, *former, *filter(is_relation_attribute, item)}
+
+
+class ParentDesign(NamedTuple):
+    """The enforced relations of which one entity is the parent."""
+
+    relations: tuple[RelationDesign, ...]
+    name: str = "children"
 
 
 # Each has a class of its own in runtime/derived.
-DerivedDesign = UniqueDesign
+DerivedDesign = UniqueDesign | RelationDesign | ParentDesign
 
 
 class EntityDesign(NamedTuple):
@@ -218,16 +295,38 @@ class EntityDesign(NamedTuple):
     created: str | None = None
     updated: str | None = None
     fills: tuple[FillDesign, ...] = ()
+    parents: tuple[RelationDesign, ...] = ()  # the relations in which it is the child
+    children: tuple[RelationDesign, ...] = ()  # and the parent, in the order that a delete takes
 
     @property
     def derived(self) -> tuple[DerivedDesign, ...]:
         """The rules by which a write of one of its items writes others."""
-        return (*self.unique.values(),)
+        counted = tuple(each for each in self.children if each.enforced)
+        links = (each for each in self.parents if each.enforced)
+        return (*self.unique.values(), *links, *([ParentDesign(counted)] if counted else []))
+
+    @property
+    def totals(self) -> list[str]:
+        """Its fields that its children keep."""
+        return [total.field for relation in self.children for total in relation.totals]
+
+    @property
+    def copies(self) -> list[str]:
+        """Its fields that follow a parent's."""
+        return [name for relation in self.parents for name in relation.copies]
+
+    @property
+    def relation_attributes(self) -> set[str]:
+        """The hidden ones that its relations keep."""
+        counts = {each.on_parent for each in self.children if each.enforced}
+        stamps = {each.on_child for each in self.parents if each.enforced}
+        return counts | stamps | ({DELETE_MARK} if counts else set())
 
     @property
     def kept_fields(self) -> set[str]:
         """Those that writes set by themselves, and that no change may name."""
-        return {name for name in (self.version, self.created, self.updated) if name}
+        roles = filter(None, (self.version, self.created, self.updated))
+        return {*roles, *self.totals, *self.copies}
 
     @property
     def label(self) -> str:
@@ -306,6 +405,7 @@ class Plan(NamedTuple):
     routed_by: tuple[str, ...] = ()  # with sharding: shard key fields that the call pins down
     earliest: date | None = None  # with time buckets: where a query without a lower bound starts
     consistent: bool = False
+    relation: str | None = None  # the one that implies it
 
     @property
     def keys(self) -> tuple[KeyDesign, ...]:
@@ -350,6 +450,10 @@ class Design(NamedTuple):
     def all_indexes(self) -> tuple[IndexDesign, ...]:
         """The table's own key first."""
         return self.primary, *self.indexes.values()
+
+    @property
+    def relations(self) -> list[RelationDesign]:
+        return [relation for entity in self.entities.values() for relation in entity.parents]
 
     @property
     def partition_name(self) -> str:

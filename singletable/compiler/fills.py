@@ -1,6 +1,7 @@
 """Compiles an entity's fills: each `@table.fill`, and each `Stored(was=...)`."""
 
 from collections.abc import Iterator, Sequence
+from inspect import iscoroutinefunction
 from itertools import chain
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -13,11 +14,9 @@ from singletable.codec.records import RecordField
 from singletable.codec.wire import Unstorable
 from singletable.compiler.design import Design, EntityDesign, FillDesign, digest_attribute
 from singletable.compiler.entities import compile_record
-from singletable.compiler.findings import Findings, listed, nearest
+from singletable.compiler.findings import Fault, Findings, listed, nearest
 from singletable.schema.keys import Stored
 from singletable.schema.table import FillDeclaration
-
-Fault = tuple[str, str]  # the reason, and the fix
 
 
 def with_fills(
@@ -109,6 +108,8 @@ def _faults_of_fields(entity: EntityDesign, fill: FillDeclaration) -> Iterator[F
         elif name in entity.primary.inputs or fields[name].key_only or name == entity.version:
             reason = f"{name} is the version, or lives in a key, and no read can change that."
             yield reason, "Give migrate a @fill in a functions file; see `singletable diff`."
+    if any(map(iscoroutinefunction, (fill.function, fill.back))):
+        yield "It runs inside a read, which cannot await it.", "Use a plain function."
     if fill.back and not fill.was:
         yield "back= gives the former attributes, and it names none.", "Add was=, or remove back=."
 

@@ -18,6 +18,9 @@ class Findings:
         self.all.append(at.finding("warning", code, summary, reason, fix))
 
 
+Fault = tuple[str, str]  # the reason for a finding, and its fix
+
+
 def listed(names: Iterable[str], none: str = "nothing") -> str:
     """`a, b and c`."""
     *others, last = list(names) or [none]

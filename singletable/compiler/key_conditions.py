@@ -101,7 +101,10 @@ def refusal(
     for entity in entities:
         if index.name not in entity.keys:
             return f"{entity.label} has no key there"
-        if reason := why_not(entity.keys[index.name], pattern.by, pattern.range):
+        key = entity.keys[index.name]
+        if pattern.relation and key.leaves_out(pattern.by):
+            return "its key leaves some children out"
+        if reason := why_not(key, pattern.by, pattern.range):
             return reason if len(entities) == 1 else f"for {entity.label}, {reason}"
     if len(entities) == 1:
         return None

@@ -218,12 +218,7 @@ class KeyCompiler:
                 reason = f"when= cannot test {name}, which is stored as {shape.form}."
                 self._invalid(at, reason, "Test a field that is stored as it is.")
                 return None
-            options = wanted if isinstance(wanted, set | frozenset | list | tuple) else [wanted]
-            try:
-                rules = self.codec.rules((name,))
-                when[name] = tuple(sorted(map(rules.validate, options), key=repr))
-            except ValidationError:
-                when[name] = ()
+            when[name] = wanted_values(self.codec, name, wanted)
             if not when[name]:
                 reason = f"{name} can never be {wanted!r}, so no item would match."
                 self._invalid(at, reason, f"Give when= a value that {name} can have.")
@@ -347,3 +342,12 @@ class KeyCompiler:
                 self.declared.location,
             )
         return implied
+
+
+def wanted_values(codec: ModelCodec, field: str, wanted: object) -> tuple[Any, ...]:
+    """Those that a `when=` gives a field. There are none if it cannot have one of them."""
+    options = wanted if isinstance(wanted, set | frozenset | list | tuple) else [wanted]
+    try:
+        return tuple(sorted(map(codec.rules((field,)).validate, options), key=repr))
+    except ValidationError:
+        return ()

@@ -139,6 +139,7 @@ def plan_in(
         pattern.location,
         earliest=pattern.earliest,
         consistent=pattern.consistent,
+        relation=pattern.relation,
     )
 
 
@@ -148,7 +149,7 @@ def is_sound(
     """Whether its arguments agree with each other, its entities and the table."""
     errors_before = len(findings.all)
     wrong = f'pattern "{pattern.name}" is wrong'
-    if not is_public_name(pattern.name):
+    if not (pattern.relation or is_public_name(pattern.name)):
         reason = "Its name becomes a method of the generated client."
         findings.error("invalid-name", pattern.location, wrong, reason, "Use a public Python name.")
     if pattern.range is not None and (pattern.range in pattern.by or pattern.one):
@@ -239,7 +240,7 @@ class Planner:
                 self.fix(pattern),
             )
             return None
-        if named or sorting[0].name is None:
+        if named or pattern.relation or sorting[0].name is None:
             return sorting[0]
         return sorting[0] if self._is_clear_choice(pattern, entities, sorting) else None
 

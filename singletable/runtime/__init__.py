@@ -26,13 +26,14 @@ from singletable.runtime.reads.get import (
     get_together,
 )
 from singletable.runtime.reads.lookup import get_by
+from singletable.runtime.reads.related import children_of, parents_of
 from singletable.runtime.reads.results import Page, Reader, Results, models_in
 from singletable.runtime.reads.scan import EntityScan, Scan, ScanPage, Segment, segments_of
 from singletable.runtime.reads.selection import Partitions, Selection, select
 from singletable.runtime.routing import Groups, OneTable, Target, routed
 
 if TYPE_CHECKING:
-    from singletable.runtime.fills import called, digest_of
+    from singletable.runtime.fills import called, digest_fits, with_renewed_digests
     from singletable.runtime.tables import create_table, live_definition, until_active
     from singletable.runtime.writes.batch import delete_many, put_many
     from singletable.runtime.writes.commit import commit_one, commit_packed, commit_together
@@ -71,10 +72,11 @@ __all__ = [
     "EntityScan", "Footprint", "Groups", "Guard", "InvalidHandler", "ItemRef", "MoveItem",
     "OneTable", "Packer", "Page", "Partitions", "Patch", "Prepared", "Put", "Reader", "Require",
     "Requirement", "Results", "Save", "Scan", "ScanPage", "Segment", "Selection", "Target",
-    "Update", "Upsert", "Write", "WritePlan", "as_read", "attr", "called", "classify", "commit_one",
-    "commit_packed", "commit_together", "compares", "count_write", "create_table", "delete_many",
-    "delete_matches", "differences", "digest_of", "fetch_consistently", "get_by", "get_many",
-    "get_one", "get_together", "invalid_handler", "is_expired", "live_definition", "missing",
-    "models_in", "positive", "put_many", "routed", "segments_of", "select", "send_copies",
-    "unchanged", "until_active", "vacant",
+    "Update", "Upsert", "Write", "WritePlan", "as_read", "attr", "called", "children_of",
+    "classify", "commit_one", "commit_packed", "commit_together", "compares", "count_write",
+    "create_table", "delete_many", "delete_matches", "differences", "digest_fits",
+    "fetch_consistently", "get_by", "get_many", "get_one", "get_together", "invalid_handler",
+    "is_expired", "live_definition", "missing", "models_in", "parents_of", "positive", "put_many",
+    "routed", "segments_of", "select", "send_copies", "unchanged", "until_active", "vacant",
+    "with_renewed_digests",
 ]  # fmt: skip

@@ -56,6 +56,8 @@ class Context:
         self._can_shrink = False
         self._clock = clock
         self.keyring = keyring
+        # Is told how many children a cascade or a copy has just dealt with.
+        self.progress: Callable[[int], object] = lambda count: None
         self._by_model = {entity.model: entity for entity in design.entities.values()}
         self._items: dict[str, EntityItems] = {}
         self._decoders: dict[tuple[str, str], ItemDecoder] = {}
@@ -98,12 +100,21 @@ class Context:
 
     def items(self, entity: EntityDesign) -> EntityItems:
         if entity.name not in self._items:
-            self._items[entity.name] = EntityItems(self.design, entity, self.keyring, self.now)
+            made = EntityItems(self.design, entity, self.keyring, self.now, self.items)
+            self._items.setdefault(entity.name, made)
         return self._items[entity.name]
 
     def may_block(self, entities: Iterable[EntityDesign]) -> bool:
         """Whether reading or writing their items can wait for the keyring."""
-        return bool(self.keyring) and any(self.items(each).decoder.encrypted for each in entities)
+        if not self.keyring:
+            return False
+        given = list(entities)
+        # A write may go on to any entity that relations lead to.
+        if any(each.parents or each.children for each in given):
+            given += (
+                each for each in self.design.entities.values() if each.parents or each.children
+            )
+        return any(self.items(each).decoder.encrypted for each in given)
 
     def items_of(self, model: type) -> EntityItems:
         if not isinstance(model, type) or model not in self._by_model:

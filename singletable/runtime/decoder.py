@@ -22,7 +22,7 @@ from singletable.codec.wire import (
     edited,
     key_text,
 )
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Design, EntityDesign, unread_attributes
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem
 from singletable.runtime.keys import shown_key
@@ -48,7 +48,9 @@ class ItemDecoder:
         self._design = design
         self._entity = entity
         self._codec = codec
-        hidden = design.hidden_attributes.union(stray_attributes(entity), entity.fill_attributes)
+        hidden = design.hidden_attributes.union(
+            stray_attributes(entity), entity.fill_attributes, entity.relation_attributes
+        )
         self.hidden = hidden - codec.record.attributes
         self._templates = {n: t for key in entity.keys.values() for n, t in key.templates.items()}
         self._formed_keys = {
@@ -183,7 +185,10 @@ class ItemDecoder:
 
     def values(self, item: Item) -> dict[str, Any]:
         """The fields that the item holds, in attributes or in its keys, not yet validated."""
-        visible = {name: wire for name, wire in item.items() if name not in self.hidden}
+        record, hidden = self._codec.record, self.hidden
+        if record.has_extras:
+            hidden |= unread_attributes(item) - record.attributes
+        visible = {name: wire for name, wire in item.items() if name not in hidden}
         values = self._codec.record.decode({"M": visible})
         fields = self._codec.fields
         for name, template in self._templates.items():

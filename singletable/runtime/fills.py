@@ -18,7 +18,7 @@ from singletable.codec.rules import raised_at
 from singletable.codec.slot import digest
 from singletable.codec.wire import Edits, Item, Unstorable, Wire, as_returned, same, same_items
 from singletable.codec.wire_json import to_plain
-from singletable.compiler.design import EntityDesign, FillDesign
+from singletable.compiler.design import DIGEST_PREFIX, EntityDesign, FillDesign
 from singletable.compiler.findings import listed
 
 if TYPE_CHECKING:
@@ -28,10 +28,29 @@ DIGEST_DIGITS = 32
 
 
 def digest_of(item: Item, attributes: Collection[str]) -> Wire | None:
-    """Of these attributes as DynamoDB returns them. None for an item that has none of them."""
-    held = {name: item[name] for name in attributes if name in item}
-    text = json.dumps(_with_sorted_sets(to_plain(as_returned({"M": held}))), sort_keys=True)
-    return {"S": digest(text)[:DIGEST_DIGITS]} if held else None
+    """A map with that of each attribute that the item has. None if it has none of them."""
+    held = {name: _digest(item[name]) for name in sorted(attributes) if name in item}
+    return {"M": held} if held else None
+
+
+def digest_fits(item: Item, digest_attribute: str, former: Collection[str]) -> bool:
+    """Whether the former attributes are as the last write that knew the fill left them."""
+    return item.get(digest_attribute) == digest_of(item, former)
+
+
+def with_renewed_digests(stored: Item, item: Item, managed: Collection[str]) -> Item:
+    """Where a deleted fill's attributes were only encrypted anew, its digest goes on fitting."""
+    renewed = dict(item)
+    for name in (each for each in item if each.startswith(DIGEST_PREFIX) and each not in managed):
+        former = item[name].get("M", {}).keys()
+        if former.isdisjoint(managed) and digest_fits(stored, name, former):
+            renewed[name] = digest_of(item, former) or item[name]
+    return renewed
+
+
+def _digest(wire: Wire) -> Wire:
+    text = json.dumps(_with_sorted_sets(to_plain(as_returned(wire))), sort_keys=True)
+    return {"S": digest(text)[:DIGEST_DIGITS]}
 
 
 def _with_sorted_sets(wire: Wire) -> Wire:
@@ -99,9 +118,14 @@ class Fills:
         return sealed | {name: wire for name, wire in made if name and wire}
 
     def _fits(self, fill: FillDesign, stored: Item) -> bool:
-        return not fill.digest or stored.get(fill.digest) == digest_of(
-            stored, fill.former_attributes
-        )
+        return not fill.digest or digest_fits(stored, fill.digest, fill.former_attributes)
+
+    def _explained(self, fill: FillDesign, error: ValidationError) -> str:
+        """A validator's message may quote the value, which the field keeps private."""
+        assert fill.former is not None
+        if self._entity.private_fields.isdisjoint(fill.fields):
+            return fill.former.explain(error)
+        return f"{listed(sorted(fill.former_attributes))} is absent or invalid"
 
     def _still_gives(self, fill: FillDesign, stored: Item, item: Item) -> bool:
         try:
@@ -138,7 +162,7 @@ class Fills:
         try:
             model = former.validate(former.record.decode({"M": opened}))
         except ValidationError as error:
-            reason = f"the fill of {listed(fill.fields)} cannot run: {former.explain(error)}"
+            reason = f"the fill of {listed(fill.fields)} cannot run: {self._explained(fill, error)}"
             raise Unstorable(reason) from None
         return {field.attribute: getattr(model, name) for name, field in former.fields.items()}
 
@@ -158,5 +182,5 @@ class Fills:
         try:
             return former.encode(former.validate(given))
         except ValidationError as error:
-            reason = f"{role} gave what older code cannot read: {former.explain(error)}"
+            reason = f"{role} gave what older code cannot read: {self._explained(fill, error)}"
             raise Unstorable(reason) from None

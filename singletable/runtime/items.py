@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -36,6 +36,9 @@ from singletable.runtime.derived import DerivedWrites
 from singletable.runtime.keys import EntityKeys
 from singletable.runtime.versions import Versions
 
+if TYPE_CHECKING:
+    from singletable.runtime.relations.writes import Relations
+
 Raised = TypeVar("Raised", bound=Exception)
 
 
@@ -63,8 +66,10 @@ class EntityItems:
         entity: EntityDesign,
         keyring: Any = None,
         clock: Callable[[], float] = time.time,
+        peers: "Callable[[EntityDesign], EntityItems] | None" = None,
     ) -> None:
         self._clock = clock
+        self._peers = peers or (lambda other: EntityItems(design, other, keyring, clock))
         self.design = design
         self.entity = entity
         self.label = entity.label
@@ -90,6 +95,20 @@ class EntityItems:
     def derived(self) -> DerivedWrites:
         """The writes of other items that follow from a write of one of these."""
         return DerivedWrites(self)
+
+    @cached_property
+    def relations(self) -> "Relations | None":
+        """What its relations ask of a write. None if it is in none."""
+        if not (self.entity.parents or self.entity.children):
+            return None
+        # Only an entity with a relation pays for importing them.
+        from singletable.runtime.relations.writes import Relations
+
+        return Relations(self)
+
+    def peer(self, name: str) -> "EntityItems":
+        """Those of the entity that has this stored name."""
+        return self._peers(self.design.entities[name])
 
     def key_of(self, given: object) -> tuple[dict[str, Any], Item]:
         """The validated fields and the primary key for a caller's key arguments."""

@@ -62,7 +62,7 @@ class EntityKeys:
         """Of each field that a caller can give as an argument, nested ones too."""
         entity, fields = self._entity, self._entity.codec.fields
         keyed = [name for key in entity.keys.values() for name in key.fields]
-        keyed += [name for rule in entity.derived for name in rule.fields]
+        keyed += [name for rule in entity.unique.values() for name in rule.fields]
         return {name: fields[name].path for name in (*fields, *keyed)}
 
     def arguments(self, given: object, expected: Collection[str], call: str) -> dict[str, Any]:

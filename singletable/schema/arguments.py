@@ -52,6 +52,10 @@ class Arguments:
         if not isinstance(value, types):
             self._wrong(value, example)
 
+    def among(self, value: object, choices: tuple[object, ...], example: str) -> None:
+        if value not in choices:
+            self._wrong(value, example)
+
     def function(self, value: object, example: str) -> None:
         if not (value is None or callable(value)):
             self._wrong(value, example)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from singletable.schema.arguments import OPTIONAL_TEXT, Arguments, Location, caller_location, refuse
 from singletable.schema.keys import Attribute, Index, Key, Provisioned, Unique
+from singletable.schema.relations import Count, OnDelete, RelationDeclaration
 from singletable.schema.sharding import Sharding
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -53,6 +54,7 @@ class PatternDeclaration(NamedTuple):
     location: Location
     earliest: date | None = None
     consistent: bool = False
+    relation: str | None = None  # the one that implies it, to list a parent's children
 
 
 class FillDeclaration(NamedTuple):
@@ -122,6 +124,7 @@ class Table:
         self.sharding = sharding
         self.entities: list[EntityDeclaration] = []
         self.patterns: list[PatternDeclaration] = []
+        self.relations: list[RelationDeclaration] = []
         self.fills: list[FillDeclaration] = []
         self.compiled: object = None
 
@@ -214,6 +217,46 @@ class Table:
         self.patterns.append(
             PatternDeclaration(
                 name, models, fields, range, index, one, returns, location, earliest, consistent
+            )
+        )
+
+    def relation(
+        self,
+        name: str,
+        child: type[BaseModel],
+        parent: type[BaseModel],
+        *,
+        via: Mapping[str, str] | None = None,
+        on_delete: OnDelete = "restrict",
+        totals: Mapping[str, Count] | None = None,
+        copies: Mapping[str, str] | None = None,
+        enforced: bool = True,
+    ) -> None:
+        """Declare a foreign key: each `child` points at a `parent` that exists, or at none.
+
+        The child holds the parent's key fields under the same names, except those in `via`.
+        `on_delete` says what deleting a parent does to its children. `totals` maps fields of the
+        parent to a Count or a Sum of them. `via` and `copies` map the child's fields to the
+        parent's. Unless it is `enforced`, nothing is checked or counted.
+        """
+        location = caller_location()
+        self._refuse_if_compiled(f'relation "{name}"', location)
+        given = Arguments("table.relation(...)", location)
+        given.one(name, str, 'a name first: table.relation("org", Ticket, Org)')
+        given.several([child, parent], type, "the child's class, and then the parent's")
+        given.among(on_delete, get_args(OnDelete), 'on_delete="restrict", "cascade" or "set_null"')
+        given.one(enforced, bool, "enforced=False")
+        self.relations.append(
+            RelationDeclaration(
+                name,
+                child,
+                parent,
+                given.mapping(via, str, 'via={"assignee_id": "user_id"}'),
+                on_delete,
+                given.mapping(totals, Count, 'totals={"tickets": Count(), "hours": Sum("hours")}'),
+                given.mapping(copies, str, 'copies={"org_name": "name"}'),
+                enforced,
+                location,
             )
         )
 

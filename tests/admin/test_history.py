@@ -333,10 +333,10 @@ def test_a_transform_sees_what_a_fill_gives(dynamodb, tmp_path):
     db, user = dynamodb.open(designs[2].table), designs[2].User
     functions = [
         fill(user, "price")(lambda old: old["price"] * 100),
-        transform(user)(lambda old: user(id=old["id"], price=old["price"])),
+        transform(user)(lambda old: user(id=old["id"], price=min(old["price"], 499))),
     ]
     assert migrate(db, locked(tmp_path, *designs), functions, **FINAL).transformed == {"User": 2}
-    assert [each.price for each in db[user].scan()] == [500, 500]
+    assert [each.price for each in db[user].scan()] == [499, 499]
 
 
 def test_a_transform_does_not_take_a_former_value_for_a_new_one(dynamodb, tmp_path):

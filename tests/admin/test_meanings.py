@@ -9,7 +9,7 @@ from threading import Barrier
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import Field, create_model
+from pydantic import AfterValidator, Field, create_model
 
 from singletable import ByHash, InvalidRequest, Key, Sharding, Stored, UniqueViolation, attr
 from singletable.admin.audit import audit
@@ -20,9 +20,11 @@ from singletable.admin.status import status
 from singletable.forms import Compressed, Encrypted, EpochMillis, EpochSeconds
 from singletable.sharding import Shards
 from tests.admin.designs import Killed, kinds, locked, put, raw, released, users, writes
+from tests.keyrings import raw_keyring
 
 FINAL = {"write": True, "final": True}
 CENTS = Annotated[int, Stored("cents")]
+Inner = create_model("Inner", n=(Annotated[int, AfterValidator(abs)], 0))
 DOLLARS = users(price=Decimal)
 
 
@@ -91,7 +93,6 @@ def marked(folder, *designs):
         ([DOLLARS, in_cents(was=int)], "was-differs", 'was={"price": Decimal}'),
         ([DOLLARS, in_cents(), in_cents(was=int)], "was-differs", 'was={"price": Decimal}'),
         ([users(cost=Decimal), in_cents()], "was-differs", "which no earlier User stored"),
-        ([users(price=Decimal, cents=int), in_cents()], "was-differs", "new stored names"),
         ([DOLLARS, in_cents(), users(price=(CENTS, 0))], "fill-deleted", "Put it back"),
         ([users(), filled("x", 1, x=(int, 0)), users(x=(int, 0))], "fill-deleted", "Put it back"),
     ],
@@ -148,13 +149,14 @@ def test_an_accept_does_not_answer_a_later_change(tmp_path):
         (Annotated[str, Stored(form=Compressed())], "x"),
         (IntEnum("Role", ["A", "B"]), ...),
         (timedelta, timedelta(days=1)),
+        (list[create_model("Home", zip=Annotated[int, Stored("Z")], at=(Inner | None, None))], ...),
     ],
 )
 def test_the_printed_fill_is_one_that_build_takes(tmp_path, former):
     lock, new = locked(tmp_path, users(a=former)), users(b=bytes, c=bytes)
     stubs = [change.stub for change in diff(new.table, lock).changes if change.stub]
     new = users(b=bytes, c=bytes)
-    exec(model_source(stubs, "table"), new._asdict())
+    exec(model_source(stubs, "table"), new._asdict() | {"__name__": __name__})
     assert [change.code for change in diff(new.table, locked(tmp_path, new)).changes] == ["fill"]
 
 
@@ -361,3 +363,66 @@ def test_what_has_gone_points_to_its_upgrade_step():
     for decorator, arguments in ((fill, (DOLLARS.User, "price")), (transform, ("User",))):
         with pytest.raises(InvalidRequest, match=r"revision= has gone.*CHANGELOG"):
             decorator(*arguments, revision=2)
+
+
+def test_a_fill_cannot_follow_a_revision_that_stored_its_field_without_one(tmp_path):
+    locked(tmp_path, DOLLARS, users(price=(CENTS, 0)))
+    with pytest.raises(InvalidRequest, match=r"(?s)fill-too-late.*build --amend") as raised:
+        locked(tmp_path, in_cents())
+    assert "--accept" not in str(raised.value)
+    assert json.loads(locked(tmp_path, in_cents(), amend=True).read_text())["revision"] == 2
+
+
+@pytest.mark.parametrize("way", ["move", "reencrypt"])
+def test_encrypting_a_former_attribute_anew_does_not_bring_its_value_back(dynamodb, tmp_path, way):
+    def design(name, **more):
+        return users(ssn=Annotated[str, Stored(name, form=Encrypted(), **more)])
+
+    designs = design("ssn"), design("ssn2", was=Stored("ssn", form=Encrypted())), design("ssn2")
+    first, filling, last = (dynamodb.open(each.table, keyring=raw_keyring()) for each in designs)
+    first[designs[0].User].create(designs[0].User(id="1", ssn="old"))
+    migrate(filling, marked(tmp_path, *designs[:2]), **FINAL)
+    lock, users_now = locked(tmp_path, designs[2]), last[designs[2].User]
+    user = users_now.update(attr("ssn").set("new"), id="1")
+    if way == "move":
+        users_now.move(user, id="2")
+    else:
+        migrate(last, lock, write=True, reencrypt=True)
+    assert [each.ssn for each in filling[designs[1].User].scan()] == ["new"]
+    assert migrate(last, lock, **FINAL).recorded == 3
+
+
+def test_a_lagging_item_does_not_pass_with_a_nested_default(dynamodb, tmp_path):
+    first, last = home(city=str), home(city=str, country=(str, "US"))
+    filling = filled(
+        "home", {"city": "", "country": "FR"}, home=last.User.model_fields["home"].annotation
+    )
+    add(dynamodb, first, home={"city": "Metz"})
+    add(dynamodb, last, "2", home={"city": "Troy"})
+    later = home(city=str, country=(str, "US"), floor=(int, 0))
+    lock = marked(tmp_path, first, filling, last, later)
+    (problem,) = migrate(dynamodb.open(later.table), lock, **FINAL).problems.listed
+    assert (problem.kind, problem.key["pk"]) == ("unfilled", {"S": "USER#1"})
+
+
+def test_a_drop_does_not_erase_a_value_that_was_never_converted(dynamodb, tmp_path):
+    old, new = (users(nick=(Annotated[str | None, Stored(n)], None)) for n in ("nick", "nick2"))
+    add(dynamodb, old, nick="only")
+    result = migrate(
+        dynamodb.open(new.table), locked(tmp_path, old, new), [drop(new.User, "nick")], **FINAL
+    )
+    assert (kinds(result), raw(dynamodb, "1")["nick"]) == (["unfilled"], {"S": "only"})
+
+
+def test_a_transform_erases_only_the_former_fields_that_it_looks_up(dynamodb, tmp_path):
+    old, new = users(mail=str, note=str, tags=str), users(mail=str, labels=(list[str], []))
+    add(dynamodb, old, mail="A", note="kept", tags="a b")
+    db, lock = dynamodb.open(new.table), locked(tmp_path, old, new)
+    lower = transform(new.User)(lambda old: new.User(**old | {"mail": old["mail"].lower()}))
+    split = transform(new.User)(
+        lambda old: new.User(**old | {"labels": old["tags"].split()}) if "tags" in old else None
+    )
+    assert [migrate(db, lock, [lower], **FINAL).changed for _ in range(2)] == [1, 0]
+    assert {"note", "tags"} <= raw(dynamodb, "1").keys()
+    migrate(db, lock, [split], **FINAL)
+    assert {"note", "tags"} & raw(dynamodb, "1").keys() == {"note"}

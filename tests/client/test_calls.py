@@ -92,7 +92,8 @@ def test_the_async_client_has_the_same_surface(dynamodb):
 
 def test_a_face_declares_every_method_of_the_runtime(dynamodb):
     def methods(thing):
-        return {name.removesuffix("_order_id") for name in dir(thing) if not name.startswith("_")}
+        public = {n.removesuffix("_order_id") for n in dir(thing) if not n.startswith("_")}
+        return public - {"parents", "children_of"}
 
     shop = dynamodb.open(Daintree)
     assert methods(daintree_client.OrderRepository) == methods(shop.order)

@@ -1,10 +1,11 @@
 """A model reads older items through its fills, beside older code that goes on writing."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import Field, create_model
+from pydantic import AfterValidator, Field, create_model
 
 from singletable import (
     ConditionFailed,
@@ -16,7 +17,7 @@ from singletable import (
     attr,
     check,
 )
-from singletable.forms import Encrypted
+from singletable.forms import Encrypted, EpochMillis
 from tests.admin.designs import before, raw, users
 from tests.keyrings import raw_keyring
 
@@ -90,7 +91,9 @@ def test_the_digest_has_a_fixed_form(both, dynamodb):
         "name": "Ada King",
         "first": "Ada",
         "last": "King",
-        "$was.first": "46a1953afbaf07027f8a9be162926d49",
+    }
+    assert raw(dynamodb, "1")["$was.first"] == {
+        "M": {"name": {"S": "39ea29157fb0c4e9ef3169d8f2d02fb3"}}
     }
 
 
@@ -203,3 +206,32 @@ def test_check_refuses_an_index_that_lacks_a_fills_inputs():
     design.table.pattern("all", design.User, by=["id"], index="gsi1")
     (finding,) = (each for each in check(design.table) if each.severity == "error")
     assert "$was.new and name" in finding.message.replace('"', "")
+
+
+def test_a_save_keeps_a_creation_time_that_a_fill_gives(both):
+    at = Annotated[datetime | None, Stored("at2", form=EpochMillis(), was=Stored("at"))]
+    designs = [users(at=(each, None), entity={"created": "at"}) for each in (datetime | None, at)]
+    old, new = both(*designs)
+    made = new.get(id="1").at
+    assert made and new.save(designs[1].User(id="1")).at == made and old.get(id="1").at
+
+
+def test_no_message_quotes_the_former_value_of_a_private_field(both):
+    def refuse(value):
+        raise ValueError(f"not {value}")
+
+    marker = Stored("s2", form=Encrypted(), was=Stored("ssn"))
+    _, new = both(
+        users(ssn=str), users(ssn=Annotated[str, AfterValidator(refuse), marker]), ssn="078"
+    )
+    with pytest.raises(InvalidStoredItem, match="ssn is absent or invalid") as raised:
+        new.get(id="1")
+    assert "078" not in str(raised.value)
+
+
+def test_what_a_deleted_fill_left_is_no_extra(both, dynamodb):
+    extras = {"__config__": {"extra": "allow"}}
+    _, new = both(users(name=str, **extras), split(**extras), name="Ada King")
+    new.update(attr("age").add(1), id="1")
+    last = users(first=str, last=str, age=int, **extras)
+    assert dynamodb.open(last.table)[last.User].update(attr("age").add(1), id="1").model_extra == {}

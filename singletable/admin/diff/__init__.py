@@ -90,7 +90,7 @@ def changes_since(
             change = DesignChange("safe", "accepted", change.summary, field=change.field)
         elif change.breaks_meaning and (at, change.code, change.entity, change.field) in locked:
             change = _to_finish(change, new)
-        elif change.breaks_meaning:
+        elif change.breaks_meaning and change.code != "fill-too-late":
             accept = f"singletable build --accept {_subject(change, new)}"
             advice = f"{change.advice}\nIf the table holds what the model says already:  {accept}"
             change = change._replace(advice=advice)
@@ -146,6 +146,8 @@ def _to_finish(change: DesignChange, new: Lock) -> DesignChange:
     if not change.is_untellable:
         advice = f"Give migrate a @fill of {subject} in a functions file, or run {accept}."
         stub = Stub("fill", new.entities[str(change.entity)].model, (str(change.field),))
+    if change.code == "fill-deleted":
+        advice = "This table still needs it. Put it back until the table is migrated."
     advice += f"\nIf every table is past it, run `singletable build --migrated`. {UPGRADING}"
     return change._replace(kind="backfill", advice=advice, stub=stub, needs_stub=stub is not None)
 

@@ -205,10 +205,11 @@ class FieldChanges:
             or attribute == self._new.type_attribute == self._old.type_attribute
         )
         hint = ""
-        if gone and not is_supplied:
+        alike = [each for each in gone if type_text(old.fields[each]) == type_text(field)]
+        if len(alike) == 1 and not is_supplied:
             hint = (
-                f"If it is {gone[0]} renamed, keep the stored name, and no item changes:  "
-                f'Stored("{old.attribute(gone[0])}")'
+                f"If it is {alike[0]} renamed, keep the stored name, and no item changes:  "
+                f'Stored("{old.attribute(alike[0])}")'
             )
         if attribute in old.attributes or (is_own and attribute in self._freed_attributes):
             yield self._reused(path, attribute)
@@ -422,6 +423,10 @@ class FieldChanges:
             advice = (
                 "Items that fail validation need a fill. With one in the model, one deploy will do."
             )
+        if code == "type-changed":
+            advice += (
+                "\nIt leaves valid values as they are. To convert them all, use a new stored name."
+            )
         change = self._change("backfill", code, summary, advice, "at")._replace(stub=stub)
         # A new value in the primary key moves the item, from under the old code.
         if limit is None or self._field in self._key_fields:
@@ -440,7 +445,9 @@ class FieldChanges:
         if looks_cleared or name in self._key_fields or (field and field.key_only):
             return Stub("fill", self._after.model, (name,))
         was = tuple((attribute, source.declaration(each)) for attribute, each in olds.items())
-        return Stub("model", self._after.model, (name,), was, imports=(*sorted(source.imports),))
+        imports, classes = (*sorted(source.imports),), (*source.classes.values(),)
+        is_guess = name not in self._former_names
+        return Stub("model", self._after.model, (name,), was, "", imports, classes, is_guess)
 
     def _change(
         self, kind: ChangeKind, code: str, summary: str, advice: str = "", timing: Timing = "any"

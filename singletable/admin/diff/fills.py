@@ -40,6 +40,9 @@ def fill_changes(before: LockedEntity, after: LockedEntity, name: str) -> Iterat
     for names, fill in new.items():
         summary = f"a fill gives {_subject(after, fill)} to older items"
         change = DesignChange("backfill", "fill", summary, "", name, "before", field=fill.fields[0])
+        if fill.was and before.extras:
+            advice = "Old code reads the new attributes as extras, so it shows even a secret one."
+            change = change._replace(advice=advice)
         if names in old:
             if fill.back and not old[names].back:
                 yield change._replace(summary=f"the fill of {_subject(after, fill)} gains back=")
@@ -68,8 +71,8 @@ def fill_refusals(lineage: Sequence[Version], migrated: int) -> Refusals:
         while before and before[-1].number > migrated and names in fills_of(before[-1].entity):
             before.pop()
         if fill.was and before:
-            for summary, advice in _faults_of_was(before, last, names, fill.was):
-                change = refusal("was-differs", summary, advice, last.name, fill.fields[0])
+            for code, summary, advice in _faults_of_was(before, last, names, fill.was):
+                change = refusal(code, summary, advice, last.name, fill.fields[0])
                 yield before[-1].number, change
     base = [each for each in earlier if each.number <= migrated][-1:] or earlier[:1]
     for version in (each for each in earlier if each.number >= migrated):
@@ -105,26 +108,43 @@ def _heir(names: FillNames, entity: LockedEntity) -> str:
 
 def _faults_of_was(
     earlier: Sequence[Version], last: Version, names: FillNames, was: LockedRecord
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, str, str]]:
     label = last.entity.model
     is_new = all(names not in fills_of(each.entity) for each in earlier)
     if is_new and (taken := names.attributes & earlier[-1].entity.attributes):
         summary = f"a fill with was= would replace what {label} holds in {_quoted(taken)}"
-        yield summary, f'Give its fields new stored names, such as  Stored("{min(taken)}2")'
+        advice = (
+            f"If no table has seen revision {earlier[-1].number}, run "
+            "`singletable build --amend`.\nOtherwise give its fields new stored names, such as  "
+            f'Stored("{min(taken)}2"), or use a '
+            "@fill in a functions file."
+        )
+        yield "fill-too-late", summary, advice
     for attribute in was.fields:
         known = [(each, found) for each in earlier if (found := _declared(each.entity, attribute))]
         if not known:
             summary = f'was= names "{attribute}", which no earlier {label} stored'
-            yield summary, f"Those were {_quoted(earlier[-1].entity.attributes)}."
+            yield "was-differs", summary, f"Those were {_quoted(earlier[-1].entity.attributes)}."
             continue
         version, (record, name) = known[-1]
         compared = FieldChanges(version.lock, version.name, last.lock, last.name)
         old, new = _as_stated(record, name), _as_stated(was, attribute)
         changes = compared.of_value(old, name, new, attribute, f'"{attribute}"')
-        if other := next((each for each in changes if each.kind != "safe"), None):
-            source = TypeSource(version.lock).declaration(record.fields[name])
+        # Of a nested model, too, `was=` need not repeat the validators.
+        rules = (
+            ("rule-tightened", "rule-loosened")
+            if old.fields[name].rules == new.fields[attribute].rules
+            else ()
+        )
+        if other := next((c for c in changes if c.kind != "safe" and c.code not in rules), None):
+            source = TypeSource(version.lock)
+            advice = f'Write  was={{"{attribute}": {source.declaration(record.fields[name])}}}'
             summary = f"was= of {label} is not what revision {version.number} stored"
-            yield f"{summary}: {other.summary}", f'Write  was={{"{attribute}": {source}}}'
+            yield (
+                "was-differs",
+                f"{summary}: {other.summary}",
+                "\n".join([advice, *source.classes.values()]),
+            )
 
 
 def _declared(entity: LockedEntity, attribute: str) -> tuple[LockedRecord, str] | None:

@@ -18,6 +18,10 @@ IMPORTED_TYPES = {
     "any": ("typing", "Any"),
     **{name: ("datetime", name) for name in ("datetime", "date", "time")},
 }
+WHOLE_FILL = (
+    "# Keep was= and back= only for fields that follow from those attributes: each of these is\n"
+    "# worked out anew when old code changes one. Give any other field a fill of its own.\n"
+)
 Import = tuple[str, str]  # a module, and a name in it
 
 
@@ -30,6 +34,8 @@ class Stub(NamedTuple):
     was: tuple[tuple[str, str], ...] = ()  # each former attribute, and its type's source
     result: str = ""  # the function's, where that is known
     imports: tuple[Import, ...] = ()
+    classes: tuple[str, ...] = ()  # the source of the former nested models
+    is_guess: bool = False  # that its fields follow from those that it `was`
 
     def source(self, table: str) -> str:
         """`table` is the variable that holds the Table."""
@@ -45,7 +51,10 @@ class Stub(NamedTuple):
         function = "_".join(["read", snake_case(self.entity), *self.names])
         body = f"return {self.result}" if self.result else f"return ...  # {self._wanted}"
         header = f"def {function if is_name(function) else 'read'}(old):"
-        return f"@{decorator}({', '.join(arguments)})\n{header}\n    {body}"
+        source = f"@{decorator}({', '.join(arguments)})\n{header}\n    {body}"
+        return "\n\n\n".join(
+            [*self.classes, WHOLE_FILL + source if self.was and self.is_guess else source]
+        )
 
     @property
     def _wanted(self) -> str:
@@ -98,23 +107,44 @@ def plain_rules(field: LockedField) -> LockedRules:
 class TypeSource:
     """Writes a lock's types as Python, and gathers the `imports` that this needs.
 
-    An enum becomes a Literal of its values. A nested model goes by its class's name.
+    An enum becomes a Literal of its values. A nested model is among the `classes`, since
+    the one that has its name may have changed.
     """
 
     def __init__(self, lock: Lock) -> None:
         self._lock = lock
         self.imports: set[Import] = set()
+        self.classes: dict[str, str] = {}  # by name, each after those that it holds
+        self._begun: set[str] = set()
 
     def declaration(self, field: LockedField) -> str:
         """As `was=` takes it."""
+        source = self._annotation(field)
+        return f"({source}, {self.default(field)})" if field.stored_default else source
+
+    def _annotation(self, field: LockedField) -> str:
         source = self._type(field.model_copy(update={"nullable": False}))
         rules = [f"{n}={self._bound(field, n, each)}" for n, each in plain_rules(field).items()]
         if rules:
             source = self._annotated(
                 source, f"{self._use('pydantic', 'Field')}({', '.join(rules)})"
             )
-        source = f"{source} | None" if field.nullable else source
-        return f"({source}, {self.default(field)})" if field.stored_default else source
+        return f"{source} | None" if field.nullable else source
+
+    def _record(self, locked: str) -> str:
+        name = f"Former{locked.replace('-', '')}"
+        if name not in self._begun:
+            self._begun.add(name)
+            lines = [f"class {name}({self._use('pydantic', 'BaseModel')}):"]
+            for called, field in self._lock.records[locked].fields.items():
+                source = self._annotation(field)
+                if field.stored_as:
+                    source = self._annotated(source, self.stored(field.unformed, field.stored_as))
+                source = literal(source) if name in source else source
+                default = f" = {self.default(field)}" if field.stored_default else ""
+                lines.append(f"    {called}: {source}{default}")
+            self.classes[name] = "\n".join(lines if lines[1:] else [*lines, "    pass"])
+        return name
 
     def default(self, field: LockedField) -> str:
         """Of a field that has a `stored_default`."""
@@ -153,6 +183,8 @@ class TypeSource:
             source = union_text(members)
         elif locked.type in IMPORTED_TYPES:
             source = self._use(*IMPORTED_TYPES[locked.type])
+        elif locked.type == "record":
+            source = self._record(str(locked.name))
         elif members:
             source = f"{locked.type}[{', '.join(members)}]"
         else:

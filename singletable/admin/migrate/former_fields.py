@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from singletable.admin.diff.fills import FillNames, fills_of, is_outlived
 from singletable.admin.diff.matching import Version, match_fields
-from singletable.codec.wire import Item, same
+from singletable.admin.diff.reuse import StoredPath
+from singletable.codec.wire import Item, Wire, same
 from singletable.compiler.design import digest_attribute
 from singletable.compiler.findings import listed
-from singletable.formats.lock.format import LockedEntity
-from singletable.runtime import EntityItems, digest_of
+from singletable.formats.lock.format import Lock, LockedEntity, LockedType
+from singletable.runtime import EntityItems, digest_fits
 
 Heirs = Mapping[str, frozenset[str]]  # by a former field: today's, which have its value
 
@@ -53,6 +54,11 @@ class FormerFields:
                     fields = frozenset[str]().union(*(heirs[name] for name in fill.fields))
                     self._note(_DeletedFill(names, fields, before.number), after.entity)
                 seen.add(names)
+        self._members = {
+            name: paths
+            for name in last.fields
+            if last.attribute(name) not in accepted and (paths := _filled_members(lineage, name))
+        }
         self._undefaulted = {
             name: number
             for name in last.fields
@@ -104,6 +110,14 @@ class FormerFields:
                 held = {*fill.names.former, fill.digest} & stored.keys()
                 way = f"Put back revision {fill.revision}'s fill until this table is migrated"
                 yield self._outdated(stored, fill.fields, held, way, was_last=fill.digest in stored)
+        for name, paths in self._members.items():
+            wire = stored.get(self._items.codec.fields[name].attribute, {})
+            for path in (each for each in sorted(paths) if _lacks(wire, each)):
+                reason = (
+                    f"it lacks {'.'.join((name, *path))}, which a deleted fill gave. Put that back "
+                    "until this table is migrated, or give migrate a @fill"
+                )
+                yield Outdated(frozenset([name]), frozenset(), reason)
         for name, number in self._undefaulted.items():
             if self._items.codec.fields[name].attribute not in stored:
                 reason = (
@@ -133,7 +147,7 @@ class FormerFields:
 
     @staticmethod
     def _fits(fill: _DeletedFill, stored: Item) -> bool:
-        return stored.get(fill.digest) == digest_of(stored, fill.names.former)
+        return digest_fits(stored, fill.digest, fill.names.former)
 
 
 def _last_without_default(lineage: Sequence[Version], name: str) -> int | None:
@@ -158,3 +172,45 @@ def _last_without_default(lineage: Sequence[Version], name: str) -> int | None:
             had_default |= old.default == field.default and found is None
         found = version.number if meant_other else found
     return found
+
+
+def _filled_members(lineage: Sequence[Version], name: str) -> set[StoredPath]:
+    """The nested members that a deleted fill gave, and that every later write has stored."""
+    attribute, found = lineage[-1].entity.attribute(name), set[StoredPath]()
+    defaults: dict[StoredPath, object] = {}  # as they were before the fill
+    for version in lineage:
+        field = version.entity.field_in(attribute)
+        members = dict(_members(version.lock, version.entity.fields[field])) if field else {}
+        found &= members.keys()
+        if field and version.entity.fill_of(field):
+            found |= {path for path in members if members[path] != defaults.get(path, ())}
+        else:
+            # After a revert, a member has the default that it had before the fill.
+            found -= {path for path in members if members[path] == defaults.get(path, ())}
+            defaults = members | defaults if found else members
+            defaults = {path: each for path, each in defaults.items() if path not in found}
+    return set() if lineage[-1].entity.fill_of(name) else found
+
+
+def _members(
+    lock: Lock, locked: LockedType, within: tuple[str, ...] = ()
+) -> Iterator[tuple[StoredPath, object]]:
+    """Each nested attribute that a write stores, with its default. "*" stands for any member."""
+    if locked.type == "record" and locked.name not in within and not locked.form:
+        record = lock.records[str(locked.name)]
+        for name, field in record.fields.items():
+            if not field.omits_default:
+                yield (record.attribute(name),), field.default
+            inner = _members(lock, field, (*within, str(locked.name)))
+            yield from (((record.attribute(name), *path), each) for path, each in inner)
+    elif locked.type in ("list", "dict") and not locked.form:
+        yield from ((("*", *path), each) for path, each in _members(lock, locked.of[-1], within))
+
+
+def _lacks(wire: Wire, path: StoredPath) -> bool:
+    name, *inner = path
+    if name == "*":
+        return any(_lacks(each, (*inner,)) for each in wire.get("L") or wire.get("M", {}).values())
+    if "M" not in wire:
+        return False
+    return _lacks(wire["M"].get(name, {}), (*inner,)) if inner else name not in wire["M"]

@@ -54,6 +54,10 @@ class Past:
         }
         return aliases | {n: value for n, value in values.items() if n not in self.key_only}
 
+    def attributes_named(self, names: Iterable[str]) -> set[str]:
+        """Those that `named` gives these names."""
+        return {each for name in names for each in (name, self._sole_names.get(name, name))}
+
     def defaults(self, item: Item) -> dict[str, Any]:
         """Those of the revisions that explain the item best, with the earliest one's winning."""
         fits = {each: len(each.record.attributes & item.keys()) for each in self.formers}

@@ -6,7 +6,7 @@ from os import PathLike
 
 from singletable.admin.diff import changes_since, refuse
 from singletable.admin.diff.changes import DesignChange
-from singletable.admin.record import FORGET, Records
+from singletable.admin.record import FORGET, Records, record_key
 from singletable.errors import InvalidRequest
 from singletable.formats.lock import read_lock
 from singletable.formats.lock.contents import lock_of
@@ -35,11 +35,14 @@ class MigrationPath:
         self.first = 1  # the items of earlier revisions were another table's
         while self._replacement_since(self.first):
             self.first += 1
+        # A table that can have no record is taken to be where the lock says that all are.
+        can_record = record_key(context.design) is not None and not context.design.shared
+        self._unrecorded_start = max(self.first, 1 if can_record else self.locked.migrated)
 
     @property
     def start(self) -> int:
         """The earliest revision that the table may be at."""
-        return self.recorded or self.first
+        return self.recorded or self._unrecorded_start
 
     def locate(self, records: Records) -> None:
         """Raises InvalidRequest if a table's record is of a later revision, or an unknown one."""

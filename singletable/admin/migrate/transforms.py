@@ -12,8 +12,32 @@ from singletable.admin.migrate.upgrade import Upgrade
 from singletable.admin.repair.expected import Expected, Replacement, Unrepairable, judging
 from singletable.codec.encryption import Cipher
 from singletable.codec.wire import Item
+from singletable.compiler.design import EntityDesign
 from singletable.errors import InvalidItem, InvalidKey, InvalidRequest
-from singletable.runtime import Context, DerivedItem, EntityItems
+from singletable.runtime import Context, DerivedItem, EntityItems, with_renewed_digests
+
+
+class _Old(dict[str, Any]):
+    """An item's values, which notes the names that a function looks up."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        super().__init__(values)
+        self.asked: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        self.asked.add(name)
+        return super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        self.asked.add(str(name))
+        return super().__contains__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self.asked.add(name)
+        return super().pop(name, *default)
 
 
 class Transforms:
@@ -76,37 +100,50 @@ class Transforms:
         with judging(self._context.items(entity) if entity else None):
             opened = self._cipher.opened(stored, stored)
             old = upgrade.old_values(stored) if upgrade else _values_of_removed(past, opened)
-            result = call(self._given[name].function, dict(old), label, entity)
+            result = call(self._given[name].function, given := _Old(old), label, entity)
         if result is None:
             return None
         models = [result] if isinstance(result, BaseModel) else result
+        # A former field that it has used is spent, or a later run would use it again.
+        former = upgrade.former_attributes & stored.keys() if upgrade else set()
+        consumed = former & past.attributes_named(
+            given.asked - {*(entity.codec.fields if entity else ())}
+        )
         try:
             if not isinstance(models, list | tuple):
                 raise InvalidRequest(f"it gave {type(result).__name__}, and not a list of models")
-            successors = [self._successor(each, old, upgrade, opened, models) for each in models]
+            heir = self._heir(models, entity, stored)
+            kept = upgrade.carried(stored, opened, consumed) if upgrade else {}
+            successors = [
+                self._successor(
+                    each, old, *((stored, opened, kept) if each is heir else ({}, {}, {}))
+                )
+                for each in models
+            ]
         except (InvalidItem, InvalidKey, InvalidRequest) as error:
             raise Unrepairable("invalid", f"the transform of {label}: {error}", entity) from None
-        is_same = upgrade and len(successors) == 1 and upgrade.is_already(successors[0], stored)
-        return None if is_same else successors
+        is_one = len(successors) == 1 and not consumed
+        return (
+            None if upgrade and is_one and upgrade.is_already(successors[0], stored) else successors
+        )
+
+    def _heir(self, models: Sequence[Any], entity: EntityDesign | None, stored: Item) -> Any:
+        """The result that is the item itself: the only one of its entity, or the one at its key."""
+        own = [each for each in models if entity and type(each) is entity.model]
+        if entity and own[1:]:
+            keys, identity = self._context.items(entity).keys, self._design.identity
+            own = [each for each in own if identity(keys.primary(vars(each))) == identity(stored)]
+        return own[0] if own else None
 
     def _successor(
-        self,
-        model: Any,
-        old: Mapping[str, Any],
-        upgrade: Upgrade | None,
-        opened: Item,
-        models: Sequence[Any],
+        self, model: Any, old: Mapping[str, Any], stored: Item, opened: Item, kept: Item
     ) -> Expected:
-        items, design = self._context.items_of(type(model)), self._design
-        stored, item = items.encode(_with_timestamps(items, model, old), sealed=False)
-        is_only = sum(type(each) is type(model) for each in models) == 1
-        is_in_place = design.identity(item) == design.identity(opened)
-        if upgrade and upgrade.entity is items.entity and (is_only or is_in_place):
-            item = items.sealed(upgrade.foreign(opened) | item, opened)
-        else:
-            item = items.sealed(item, {})
-        derived = items.derived.state(design.key_of(item), vars(stored)).derived
-        return Expected(items.entity, vars(stored), item, items.managed, derived, derived)
+        """The last three are empty, but for the heir."""
+        items = self._context.items_of(type(model))
+        valid, item = items.encode(_with_timestamps(items, model, old), sealed=False)
+        item = with_renewed_digests(stored, items.sealed(kept | item, opened), items.managed)
+        derived = items.derived.state(self._design.key_of(item), vars(valid)).derived
+        return Expected(items.entity, vars(valid), item, items.managed, derived, derived)
 
 
 def _values_of_removed(past: Past, opened: Item) -> dict[str, Any]:

@@ -27,9 +27,10 @@ from singletable.admin.repair.expected import (
 from singletable.admin.repair.gaps import Gaps
 from singletable.codec.encryption import is_ciphertext
 from singletable.codec.wire import Edits, Item, Unstorable, edited, same_items
+from singletable.compiler.design import is_relation_attribute, unread_attributes
 from singletable.compiler.findings import listed
 from singletable.formats.lock.format import NULL, Lock
-from singletable.runtime import EntityItems, differences
+from singletable.runtime import EntityItems, differences, with_renewed_digests
 
 
 class Options(NamedTuple):
@@ -109,12 +110,13 @@ class Upgrade:
         return self._values_for_function(reading) | reading.given
 
     def is_already(self, result: Expected, stored: Item) -> bool:
-        """Whether a transform's result says nothing but what the item does."""
-        if result.entity is not self.entity or (self.former_attributes & stored.keys()):
-            return False
+        """Whether a transform's result has just the values that the item does."""
         with suppress(Unrepairable), judging(self._items):
             values = vars(self._validated(self._read(stored))[0])
-            return all(result.values[n] == values[n] for n in values if n != self.entity.version)
+            names = values.keys() - {self.entity.version}
+            return result.entity is self.entity and all(
+                result.values[n] == values[n] for n in names
+            )
         return False
 
     @property
@@ -122,10 +124,13 @@ class Upgrade:
         """Those of former fields, which the model does not store."""
         return self._past.attributes - self._items.managed
 
-    def foreign(self, stored: Item) -> Item:
-        """Its attributes that no revision has stored, and that the model does not read."""
-        ours = {*self._watched, *self._drops, *self._design.hidden_attributes}
-        return {} if self._items.codec.record.has_extras else edited(stored, dict.fromkeys(ours))
+    def carried(self, stored: Item, opened: Item, consumed: Collection[str]) -> Item:
+        """The attributes that stay beside a transform's result, which says nothing of them."""
+        gone = {*self._items.managed, *self._design.hidden_attributes, *self._obsolete, *consumed}
+        gone |= self._drops | self._erased(stored) | self._outdated(stored)[1]
+        if self._items.codec.record.has_extras:
+            gone |= opened.keys() - unread_attributes(opened)
+        return edited(opened, dict.fromkeys(gone))
 
     def _erased(self, stored: Item) -> set[str]:
         """The attributes that it loses, whatever its fills give."""
@@ -169,7 +174,7 @@ class Upgrade:
             held = each.attributes - self._former.attributes
             if each.fields and each.fields <= self._fills.keys():
                 fields, attributes = fields | each.fields, attributes | each.attributes
-            elif each.attributes and held <= self._drops and self._drops:
+            elif not each.fields and self._drops and held <= self._drops:
                 attributes |= each.attributes if self._options.erases else set()
             else:
                 kind = "unfilled" if each.fields else "ambiguous"
@@ -202,7 +207,8 @@ class Upgrade:
         }
         absent = self._fields.keys() - held.keys() - reading.forced
         defaults: dict[str, Any] = _without_enums(decoder.valid_values(reading.view, absent))
-        digests = {*self._former.attributes, *(fill.digest for fill in self.entity.fills)}
+        digests = {*self._former.attributes, *(f.digest for f in self.entity.fills if f.digest)}
+        digests |= set(filter(is_relation_attribute, stored))
         others = past.named({name: each for name, each in stored.items() if name not in digests})
         lent = {name: each for name, each in former_defaults.items() if name not in others}
         unconverted = past.named({n: stored[n] for n in reading.replaced - digests})
@@ -267,6 +273,7 @@ class Upgrade:
         renewed = {name for name, wire in stored.items() if reencrypts and is_ciphertext(wire)}
         if expected.item is not reading.opened or renewed or self._items.fills:
             item = self._items.sealed(expected.item, reading.complete, None if renewed else stored)
+            item = with_renewed_digests(stored, item, self._items.managed)
         if same_items(item, stored):
             return expected._replace(item=stored, filled=())
         watched, asked = renewed.union(expected.watched), renewed.union(expected.asked)

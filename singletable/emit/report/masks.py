@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from singletable.codec.privacy import private_fields, public_part
 from singletable.codec.records import RecordField
 from singletable.codec.template import Template
-from singletable.compiler.design import Design, EntityDesign
+from singletable.codec.wire import Item
+from singletable.compiler.design import Design, EntityDesign, unread_attributes
 
 MASK = "••••••"
 
@@ -29,6 +30,16 @@ def masked_attributes(design: Design, entity: EntityDesign) -> set[str]:
     if design.ttl_attribute and entity.ttl in private:
         attributes.add(design.ttl_attribute)
     return attributes
+
+
+def masked_leftovers(design: Design, entity: EntityDesign, item: Item) -> set[str]:
+    """Undeclared attributes beside a private field: one may be what that was before its fill."""
+    if not entity.private_fields:
+        return set()
+    if entity.codec.record.has_extras:
+        return unread_attributes(item) - entity.relation_attributes
+    known = {*entity.codec.record.attributes, *entity.fill_attributes, *entity.relation_attributes}
+    return item.keys() - known - design.hidden_attributes
 
 
 def masked_in_guards(entity: EntityDesign) -> Iterator[str]:

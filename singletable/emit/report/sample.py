@@ -9,7 +9,12 @@ from typing import Any
 
 from singletable.codec.wire import Item, Wire, comparable
 from singletable.compiler.design import Design, IndexDesign
-from singletable.emit.report.masks import MASK, masked_attributes, masked_in_guards
+from singletable.emit.report.masks import (
+    MASK,
+    masked_attributes,
+    masked_in_guards,
+    masked_leftovers,
+)
 from singletable.runtime import classify, is_expired
 
 LONGEST_VALUE = 160
@@ -99,7 +104,9 @@ class ReportSample:
         for item, entity in zip(self.items, self.entities, strict=True):
             other = GUARD if classify(design, item).is_internal else FOREIGN
             row: list[int | str] = [kinds[entity.name] if entity else other]
-            hidden = secrets[entity.name] if entity else every_secret
+            hidden = every_secret
+            if entity:
+                hidden = secrets[entity.name] | masked_leftovers(design, entity, item)
             for name, wire in item.items():
                 if not (entity and name == design.type_attribute and name not in keys):
                     text = MASK if name in hidden else value_text(wire)

@@ -8,15 +8,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from singletable.codec.wire import Item
-from singletable.compiler.design import UniqueDesign
-from singletable.errors import InvalidKey
+from singletable.compiler.design import ParentDesign, RelationDesign, UniqueDesign
+from singletable.errors import InvalidItem, InvalidKey
 from singletable.runtime.derived.base import Derivation, DerivedItem, DerivedWrite, ItemState
 from singletable.runtime.derived.guards import UniqueRule
+from singletable.runtime.derived.relations import ChildRule, ParentRule
 
 if TYPE_CHECKING:
     from singletable.runtime.items import EntityItems
 
-KINDS: dict[type, type[Derivation]] = {UniqueDesign: UniqueRule}
+KINDS: dict[type, type[Derivation]] = {
+    UniqueDesign: UniqueRule,
+    RelationDesign: ChildRule,
+    ParentDesign: ParentRule,
+}
 
 
 class DerivedWrites:
@@ -42,7 +47,7 @@ class DerivedWrites:
         """Of a stored item, valid or not. None for an absent one, or if there are no rules."""
         if not (stored and self.rules):
             return None
-        key, values = self._items.design.key_of(stored), self._inputs_in(stored)
+        key, values = self._items.design.key_of(stored), self.inputs_in(stored, self.inputs)
         derived: list[DerivedItem] = []
         for rule in self.rules:
             # Another program may store a value that can have no key; the item must stay writable.
@@ -59,13 +64,13 @@ class DerivedWrites:
         """The writes that follow as an item changes. None is no item, or one that was not read."""
         return [write for rule in self.rules for write in rule.between(before, after)]
 
-    def _inputs_in(self, stored: Item) -> dict[str, Any]:
-        """A value that today's validators would refuse still has what it was given."""
+    def inputs_in(self, stored: Item, names: frozenset[str]) -> dict[str, Any]:
+        """These fields' values. One that today's validators would refuse is as it was given."""
         decoder, fields = self._items.decoder, self._items.codec.fields
+        with suppress(InvalidItem):
+            stored = decoder.filled(stored, self.attributes)
         decoded = decoder.values(stored)
         typed = {
-            name: decoded[name]
-            for name in self.inputs
-            if name in decoded and fields[name].shape.accepts(decoded[name])
+            n: decoded[n] for n in names if n in decoded and fields[n].shape.accepts(decoded[n])
         }
-        return decoder.valid_values(stored, self.inputs - typed.keys()) | typed
+        return decoder.valid_values(stored, names - typed.keys()) | typed

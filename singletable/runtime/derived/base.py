@@ -22,6 +22,10 @@ class DerivedWrite:
         """This and a later one of the same key, as one. Raises the later one's error."""
         raise NotImplementedError
 
+    def applied_to(self, stored: Item) -> Item | None:
+        """What it leaves of an entity's item, for later writes to see. None for a derived item."""
+        return None
+
     def action(self, design: Design, stored: Item | None, now: float) -> Action | None:
         """None if there is nothing to do. `stored` is None unless the item has been seen."""
         raise NotImplementedError
@@ -104,11 +108,11 @@ class Derivation:
     @staticmethod
     def origin_of(design: Design, item: Item) -> DerivedOrigin | None:
         """None unless the stored item is of this kind, by any rule that there is or was."""
-        raise NotImplementedError
+        return None
 
     def items_of(self, key: Item, values: Mapping[str, Any]) -> list[DerivedItem]:
         """Those that an item with this key and these values has. Raises InvalidKey."""
-        raise NotImplementedError
+        return []
 
     def between(self, before: ItemState | None, after: ItemState | None) -> list[DerivedWrite]:
         """The writes that follow as an item changes. None is no item, or one that was not read."""

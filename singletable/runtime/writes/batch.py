@@ -23,7 +23,7 @@ from singletable.runtime.routing import MOST_REROUTES, Target
 from singletable.runtime.writes.commit import commit_packed
 from singletable.runtime.writes.delete import Delete
 from singletable.runtime.writes.packing import Packer
-from singletable.runtime.writes.put import Put, is_conditional, stamped
+from singletable.runtime.writes.put import Put, stamped
 from singletable.runtime.writes.sending import Undone, send_copies
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps, Take, chunks, together
@@ -65,7 +65,7 @@ def delete_many(context: Context, items: EntityItems, keys: Source) -> Steps[int
         values, key = items.key_of(given)
         return BatchEntry(items.design.identity(key), values, Action(key, deletes=True))
 
-    prepare = (lambda key: batch_entry(Delete(items, key))) if is_conditional(items) else plain
+    prepare = plain if Delete.is_plain(items) else lambda key: batch_entry(Delete(items, key))
     return _whole(Batch(context, items, "delete", prepare, Tally()), keys)
 
 
@@ -217,6 +217,21 @@ class Batch:
         outcomes = yield from together(batches, context.concurrency)
         return {key: cause for outcome in outcomes for key, cause in outcome.items()}
 
+    def _by_parent(self, writes: list[Write]) -> list[Write]:
+        """Children of one parent side by side, so that they share its action."""
+        entity = self.items.entity
+        # The earlier of two gets a unique value, and a child may need one before it.
+        if (
+            entity.unique
+            or not entity.parents
+            or any(e.parent == entity.name for e in entity.parents)
+        ):
+            return writes
+        groups: dict[object, list[Write]] = {}
+        for write in writes:
+            groups.setdefault((*write.parent_keys,), []).append(write)
+        return [write for group in groups.values() for write in group]
+
     def _commit(self, groups: list[Placed]) -> Steps[Undone]:
         undone: Undone = {}
 
@@ -226,7 +241,7 @@ class Batch:
 
         by_shard = [[entry.work for entry in group] for _, group in groups]
         if self.items.derived:
-            for writes in by_shard:
+            for writes in map(self._by_parent, by_shard):
                 yield from commit_packed(self._packer, writes, note)
         else:
             writes = [write for each in by_shard for write in each]

@@ -1,7 +1,7 @@
 """Carries out writes, alone or as one transaction: read, plan, send, and learn from a refusal."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from singletable.codec.wire import Item
 from singletable.compiler.design import Identity
@@ -15,35 +15,63 @@ from singletable.errors import (
     TransactionFailed,
 )
 from singletable.runtime.context import Context
-from singletable.runtime.reads.get import fetch_consistently
+from singletable.runtime.reads.get import fetch_consistently, fetch_together
 from singletable.runtime.routing import Target, routed
 from singletable.runtime.writes.packing import Packer
-from singletable.runtime.writes.plan import Planned, Prepared, WritePlan, keys_to_read
+from singletable.runtime.writes.plan import (
+    FollowUp,
+    Planned,
+    Prepared,
+    WritePlan,
+    check_action_count,
+    keys_to_read,
+)
 from singletable.runtime.writes.sending import ActionSender, Answer, spread_copies
 from singletable.runtime.writes.write import Write
-from singletable.transport.steps import Steps
+from singletable.transport.steps import Steps, chunks
 
+Way = Literal["alone", "packed", "transaction"]  # the last is a caller's
 # Is told of writes once they are done, or of the error that they all met. It may raise that.
 Listener = Callable[[Sequence[Any], SingleTableError | None], None]
 
 
-def commit_one(context: Context, write: Write) -> Steps[Any]:
+def commit_one(
+    context: Context, write: Write, follow_ups: list[FollowUp] | None = None
+) -> Steps[Any]:
     """The write's result. Raises its own error, even where it took a transaction."""
     if write.items.entity.reference and write.is_safe_to_repeat:
         return routed(lambda: _commit_to_every_table(context, write))
     if ready := write.without_plan():
         return routed(lambda: _commit_as_it_is(context, write, ready))
-    return routed(lambda: _Commit(context, [write], explicit=False).run())
+    return _commit(context, [write], "alone", follow_ups)
 
 
 def commit_together(context: Context, writes: Sequence[Write]) -> Steps[None]:
     """All or nothing, and as if in turn. Raises TransactionFailed."""
     if writes:
-        yield from routed(lambda: _Commit(context, writes, explicit=True).run())
+        yield from _commit(context, writes, "transaction", None)
+
+
+def _commit(
+    context: Context, writes: Sequence[Write], way: Way, follow_ups: list[FollowUp] | None
+) -> Steps[Any]:
+    """It carries out the jobs that follow, unless the caller gives a list to add them to."""
+    result, more = yield from routed(lambda: _Commit(context, writes, way).run())
+    if follow_ups is not None:
+        follow_ups += more
+    elif more:
+        from singletable.runtime.relations.jobs import follow_up
+
+        yield from follow_up(context.patient, more)
+    return result
 
 
 def commit_packed(
-    packer: Packer, writes: Sequence[Write], listener: Listener, lanes: int = 1
+    packer: Packer,
+    writes: Sequence[Write],
+    listener: Listener,
+    lanes: int = 1,
+    follow_ups: list[FollowUp] | None = None,
 ) -> Steps[None]:
     """Commits independent writes of one shard, which share transactions to save requests.
 
@@ -52,12 +80,17 @@ def commit_packed(
 
     def send(context: Context, pack: list[Write]) -> Steps[None]:
         try:
-            yield from commit_together(context, pack) if pack[1:] else commit_one(context, pack[0])
+            if pack[1:]:
+                yield from _commit(context, pack, "packed", follow_ups)
+            else:
+                yield from commit_one(context, pack[0], follow_ups)
         except SingleTableError as error:
             if not (pack[1:] and _may_pass_singly(error)):
                 return listener(pack, error)
-            for write in pack:
-                yield from send(context.patient, [write])
+            # They are too many together, or else one is at fault.
+            size = (len(pack) + 1) // 2 if isinstance(error, InvalidRequest) else 1
+            for some in chunks(pack, size):
+                yield from send(context.patient, list(some))
         else:
             listener(pack, None)
         return None
@@ -92,50 +125,79 @@ def _commit_to_every_table(context: Context, write: Write) -> Steps[Any]:
 
 
 class _Commit:
-    """One commit, to the table that the router names now. It is `explicit` for a transaction."""
+    """One commit, to the table that the router names now."""
 
-    def __init__(self, context: Context, writes: Sequence[Write], *, explicit: bool) -> None:
+    def __init__(self, context: Context, writes: Sequence[Write], way: Way) -> None:
         self.context = context
         self.writes = writes
-        self.explicit = explicit
+        self.explicit = way != "alone"
+        self.cascades = way != "transaction"
         self.known: dict[Identity, Item] = {}
+        self.keys: dict[Identity, Item] = {}  # of all that it has read
         items = writes[0].items
-        self.items = items if not explicit or all(w.items is items for w in writes) else None
+        self.items = items if way == "alone" or all(w.items is items for w in writes) else None
 
-    def run(self) -> Steps[Any]:
+    def run(self) -> Steps[tuple[Any, list[FollowUp]]]:
         context, writes = self.context, self.writes
         unread = keys_to_read(context.design, writes)
         target = yield from self._target()
         if unread:
-            self.known.update(zip(unread, (yield from self._read(target, unread)), strict=True))
+            yield from self._read(target, unread)
         sender = ActionSender(context, target, self.items)
         # One more than the policy's, since the first may only learn that the item must be read.
         for failures in range(context.retry.attempts + 1):
             if failures > 1:
                 yield context.retry.pause(failures - 1)
-            plan = WritePlan.of(context.design, writes, self.known, context.now())
+            plan = self._plan()
+            if plan.unread or plan.is_in_doubt or plan.childless:
+                plan = yield from self._settled(target, plan)
             answer = Answer()
             if planned := self._to_send(plan):
+                first = plan.prepared.get(0)
+                atomic = self.explicit or bool(first and first.is_atomic)
+                returns = first.returns if first and not atomic else None
                 actions = [each.action for each in planned]
-                returns = None if self.explicit else plan.prepared[0].returns
-                answer = yield from sender.send(actions, atomic=self.explicit, returns=returns)
+                answer = yield from sender.send(actions, atomic=atomic, returns=returns)
             if answer.refusal and not (yield from self._learn(target, plan, planned, answer)):
                 raise answer.refusal
             if plan.errors:
                 # What the refusal has shown of the other items may fail their writes too.
-                later = (
-                    WritePlan.of(context.design, writes, self.known, plan.now)
-                    if writes[1:]
-                    else plan
-                )
-                raise self._failure(later.errors | plan.errors)
+                later = self._plan().errors if writes[1:] else {}
+                raise self._failure(later | plan.errors)
             if not answer.refusal:
-                return writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
+                result = writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
+                return result, [*plan.follow_ups.values()]
         raise RetriesExhausted(
             f"other writers changed the {self.items.label if self.items else 'item'} between each "
             f"read and write, {context.retry.attempts} times; nothing was written",
             "Contention",
         )
+
+    def _plan(self) -> WritePlan:
+        design, now = self.context.design, self.context.now()
+        return WritePlan.of(design, self.writes, self.known, now, cascades=self.cascades)
+
+    def _settled(self, target: Target, plan: WritePlan) -> Steps[WritePlan]:
+        """The plan, once all that its relations need has been read."""
+        is_confirmed = False
+        while plan.unread or (plan.is_in_doubt and not is_confirmed):
+            is_confirmed = not plan.unread
+            if plan.unread:
+                yield from self._read(target, plan.unread)
+            else:
+                check_action_count(len(self.keys))
+                found = yield from fetch_together(self.context, target, [*self.keys.values()])
+                self.known.update(zip(self.keys, found, strict=True))
+            plan = self._plan()
+        for write, relation in plan.childless:
+            from singletable.runtime.relations.jobs import finds_child
+
+            if write.items.relations and (
+                yield from finds_child(self.context, plan, write, relation)
+            ):
+                error = write.items.relations.as_parent.has_children(relation, write.key)
+                plan.errors.setdefault(self.writes.index(write), error)
+        return plan
 
     def _target(self) -> Steps[Target]:
         router, places = self.context.router, []
@@ -146,15 +208,17 @@ class _Commit:
             places += [(write.items.entity, values) for values, _ in write.places]
         return (yield from router.shared_home(places, writing=True))
 
-    def _read(self, target: Target, keys: dict[Identity, Item]) -> Steps[list[Item]]:
+    def _read(self, target: Target, keys: dict[Identity, Item]) -> Steps[None]:
         label = self.items.label if self.items else None
-        return fetch_consistently(self.context, target, [*keys.values()], label)
+        found = yield from fetch_consistently(self.context, target, [*keys.values()], label)
+        self.known.update(zip(keys, found, strict=True))
+        self.keys |= keys
 
     def _to_send(self, plan: WritePlan) -> list[Planned]:
         if not plan.errors:
             return plan.actions()
         first = min(plan.errors)
-        return plan.probe(self.writes[first], first) if plan.prepared else []
+        return plan.probe(self.writes[first], first) if plan.prepared and self.explicit else []
 
     def _learn(
         self, target: Target, plan: WritePlan, planned: Sequence[Planned], answer: Answer
@@ -180,9 +244,8 @@ class _Commit:
     def _unstorable(self, target: Target, position: int) -> Steps[SingleTableError | None]:
         """A change may pass a limit only with what is stored, so it is tried on that."""
         write, design = self.writes[position], self.context.design
-        unread = {design.identity(write.key): write.key}
-        known = dict(zip(unread, (yield from self._read(target, unread)), strict=True))
-        error = WritePlan.of(design, [write], known, self.context.now()).errors.get(0)
+        yield from self._read(target, {design.identity(write.key): write.key})
+        error = WritePlan.of(design, [write], self.known, self.context.now()).errors.get(0)
         return error if isinstance(error, InvalidItem | InvalidKey) else None
 
     def _failure(self, errors: dict[int, SingleTableError]) -> SingleTableError:

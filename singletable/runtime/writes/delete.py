@@ -7,12 +7,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from singletable.codec.wire import Item
+from singletable.compiler.design import DELETE_MARK
 from singletable.errors import InvalidKey, InvalidRequest
 from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.expressions.terms import Condition, holds, missing
 from singletable.runtime.items import EntityItems
 from singletable.runtime.writes.plan import Prepared
-from singletable.runtime.writes.put import version_of
+from singletable.runtime.writes.put import is_conditional, version_of
 from singletable.runtime.writes.requirements import Requirements, as_read
 from singletable.runtime.writes.write import KeyedWrite
 
@@ -48,8 +49,21 @@ class Delete(KeyedWrite):
         # With derived writes it is a transaction, which does not return what it deleted.
         return items.derived.needs_stored or (gives_model and bool(items.derived))
 
+    @classmethod
+    def is_plain(cls, items: EntityItems) -> bool:
+        """Whether a delete of this entity sends just the key, unless its caller adds more."""
+        return not (is_conditional(items) or items.entity.children)
+
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
-        items = self.items
+        items, relations = self.items, self.items.relations
+        is_cascade = bool(
+            stored and relations and relations.as_parent.begins_cascade(needs.plan, stored)
+        )
+        if stored and DELETE_MARK in stored and relations and needs.plan.cascades:
+            # Its conditions were tested when the cascade began.
+            action = Action(self.key, self._inputs_unchanged(stored), deletes=True)
+            model = items.model_in(stored, needs.now) if self.gives_model else None
+            return Prepared([action], model, self._derived(stored, None))
         requirements = [
             each._replace(condition=each.condition | ~needs.is_there())
             for each in needs.version(self.held_version)
@@ -68,8 +82,10 @@ class Delete(KeyedWrite):
         if self.gives_model and stored == {} and items.derived:
             # One that comes after the read has derived items to delete.
             requirements.append(Requirement(missing(items.design.partition_name)))
-        if self.gives_model and stored and derived:
+        if self.gives_model and stored and (derived or relations):
             result = items.model_in(stored, needs.now)
+        # A cascade must be able to begin while children change its totals.
+        if result is not None and stored and not is_cascade:
             # One that is too wide for that is given as it was read.
             with suppress(InvalidRequest):
                 requirements = as_read(items.design, items, stored, items.managed, requirements)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from singletable.codec import scalars
 from singletable.codec.model import require_equal
 from singletable.codec.records import Record
-from singletable.codec.rules import Rules
+from singletable.codec.rules import BOUND_ERRORS, Rules
 from singletable.codec.shape import MISMATCH, Shape
 from singletable.codec.untyped import decode_leniently
 from singletable.codec.wire import (
@@ -24,6 +24,7 @@ from singletable.codec.wire import (
     same,
     value_at,
 )
+from singletable.compiler.design import unread_attributes
 from singletable.errors import InvalidItem, InvalidRequest, InvalidStoredItem, OutOfBounds
 from singletable.runtime.expressions.fields import FieldPlace, locate, require_same_form
 from singletable.runtime.expressions.terms import (
@@ -35,14 +36,11 @@ from singletable.runtime.expressions.terms import (
     Value,
     attributes_in,
 )
+from singletable.runtime.fills import with_renewed_digests
 from singletable.runtime.items import EntityItems
 
 UNKNOWN: Any = object()
 GROWING = ("add", "discard", "append", "prepend", "compute")
-BOUND_ERRORS = {
-    *("greater_than", "greater_than_equal", "less_than", "less_than_equal"),
-    *("decimal_max_digits", "decimal_whole_digits", "too_long", "too_short"),
-}
 
 
 class Edit(NamedTuple):
@@ -461,7 +459,8 @@ def rewrite(
     if filled is not sealed:
         # What a fill gave is a change, though no edit made it.
         stored = sealed | {n: wire for n, wire in stored.items() if filled[n] is sealed.get(n)}
-    return model, items.finished(kept | item, stored, sealed)
+    item = items.finished(kept | item, stored, sealed)
+    return model, with_renewed_digests(sealed, item, items.managed) if moves else item
 
 
 def created(
@@ -481,7 +480,8 @@ def _edited(items: EntityItems, stored: Item, edits: Sequence[Edit]) -> tuple[It
     wanted = [f.name for f in unstored if f.name in in_keys or f.attribute in sources]
     recovered = items.decoder.valid_values(stored, wanted)
     # Index keys go, or a field that an edit removes would be read back out of them.
-    complete = {name: wire for name, wire in stored.items() if name not in items.hidden}
+    hidden = items.hidden | (unread_attributes(stored) - items.codec.record.attributes)
+    complete = {name: wire for name, wire in stored.items() if name not in hidden}
     touched = {edit.field for edit in edits if not edit.is_literal}
     try:
         if any(f.is_derived and (f.name in touched or f.attribute in sources) for f in unstored):

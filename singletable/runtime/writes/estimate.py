@@ -42,7 +42,10 @@ def count_write(
     """
     if operation in UPDATES:
         is_merged = operation == "patch" and any(field.name in sets for field in items.nested)
-        reads_first = is_merged or bool(items.fills) or _update_reads(items, sets, adds, leaves)
+        has_copies = any(each.copies for each in items.entity.children)
+        reads_first = (
+            is_merged or bool(items.fills) or has_copies or _update_reads(items, sets, adds, leaves)
+        )
     elif operation == "delete":
         reads_first = Delete.must_read(items, gives_model=alone)
     else:

@@ -17,8 +17,8 @@ from singletable.runtime.reads.filters import Match, Skipped
 from singletable.runtime.reads.results import Results
 from singletable.runtime.reads.selection import Selection
 from singletable.runtime.writes.batch import Batch, BatchEntry, Tally, batch_entry
+from singletable.runtime.writes.delete import Delete
 from singletable.runtime.writes.plan import Prepared
-from singletable.runtime.writes.put import is_conditional
 from singletable.runtime.writes.requirements import Requirements
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps
@@ -35,7 +35,7 @@ class DeleteMatch(Write):
         self.selection, self.row, self.matched = selection, row, True
         self.filters = [each.conditions[items.entity.name] for each in selection.filters]
         is_whole = selection.plan.index_design.projection == "ALL"
-        self.reads_first = bool(items.derived) and not is_whole
+        self.reads_first = bool(items.derived) and (not is_whole or bool(items.relations))
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         items, design, index = self.items, self.items.design, self.selection.plan.index_design
@@ -113,6 +113,6 @@ def _entry(selection: Selection, write: DeleteMatch) -> BatchEntry:
     items, entry = write.items, batch_entry(write)
     by_key = selection.plan.index_design.name is None and not selection.filters
     # Each table's copy of a reference item is written without a condition.
-    if items.entity.reference or (by_key and not is_conditional(items)):
+    if items.entity.reference or (by_key and Delete.is_plain(items)):
         return entry._replace(work=Action(write.key, deletes=True))
     return entry

@@ -23,6 +23,7 @@ class Footprint(NamedTuple):
     actions: int
     units: int
     keys: Collection[Identity] = ()  # that no other part of its transaction may have
+    shared: Collection[Identity] = ()  # further actions, which parts that have the same one share
 
 
 class Packer:
@@ -70,12 +71,13 @@ class Packer:
     def _take(self, waiting: deque[tuple[Part, Footprint]]) -> list[tuple[Part, Footprint]]:
         """The next parts that fit one transaction, and at least one."""
         pack: list[tuple[Part, Footprint]] = []
-        actions, units, keys = 0, 0, set[Identity]()
+        actions, units, keys, shared = 0, 0, set[Identity](), set[Identity]()
         with self._lock:
             while waiting:
                 _, size = entry = waiting.popleft()
                 actions, units = actions + size.actions, units + size.units
-                is_full = actions > self._most_actions or units > self._most_units
+                shared.update(size.shared)
+                is_full = actions + len(shared) > self._most_actions or units > self._most_units
                 if pack and (is_full or not keys.isdisjoint(size.keys)):
                     waiting.appendleft(entry)
                     break

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from singletable import limits
-from singletable.codec.wire import Item
-from singletable.compiler.design import Design, Identity
+from singletable.codec.wire import Item, Wire
+from singletable.compiler.design import Design, Identity, RelationDesign
 from singletable.errors import InvalidRequest, SingleTableError
 from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.derived.base import DerivedWrite
@@ -34,6 +34,21 @@ class Prepared(NamedTuple):
     result: Any = None
     derived: Sequence[DerivedWrite] = ()
     returns: Literal["ALL_NEW", "ALL_OLD"] | None = None
+    rests_on: Sequence[DerivedWrite] = ()  # checks of other items, even if it only begins a cascade
+    is_atomic: bool = False  # it goes as a transaction even alone, so that it can be sent again
+
+
+class FollowUp(NamedTuple):
+    """A job that must follow a commit, for the children of the item that has these key `values`."""
+
+    purpose: Literal["cascade", "sweep", "copy"]
+    items: EntityItems
+    values: Mapping[str, Any]
+    mark: Wire | None
+
+
+class Unread(Exception):
+    """A write cannot be planned until more items have been read."""
 
 
 class Planned(NamedTuple):
@@ -47,33 +62,88 @@ class Planned(NamedTuple):
 class WritePlan:
     """The actions of one try of a commit.
 
-    Writes are added in turn, and each sees what the earlier ones leave at the `shared` keys.
+    Writes are added in turn, and each sees what the earlier ones leave at the `shared` keys. If it
+    `cascades`, a delete may begin one, which the writes of a caller's transaction cannot.
     """
 
     def __init__(
-        self, design: Design, known: Known, now: float, shared: Collection[Identity] = ()
+        self,
+        design: Design,
+        known: Known,
+        now: float,
+        shared: Collection[Identity] = (),
+        *,
+        cascades: bool = False,
     ) -> None:
         self.design = design
+        self.cascades = cascades
         self.now = now
         self.prepared: dict[int, Prepared] = {}
         self.errors: dict[int, SingleTableError] = {}
         # Where a version that a caller was given in a transaction had to be raised: what it is now.
         self.renumbered: dict[tuple[Identity, int], int] = {}
+        self.unread: dict[Identity, Item] = {}  # with any, it is no plan yet
+        self.is_in_doubt = False  # an error rests on a read, which may miss half of a transaction
+        self.follow_ups: dict[tuple[str, Identity], FollowUp] = {}
+        self.childless: list[tuple[Write, RelationDesign]] = []  # for the commit to look into
         self._known = known
         self._pending = {identity: known[identity] for identity in shared}
         self._own: dict[Identity, list[tuple[int, Action, EntityItems | None]]] = {}
         self._derived: dict[Identity, tuple[int, DerivedWrite]] = {}
 
     @classmethod
-    def of(cls, design: Design, writes: Sequence["Write"], known: Known, now: float) -> "WritePlan":
+    def of(
+        cls,
+        design: Design,
+        writes: Sequence["Write"],
+        known: Known,
+        now: float,
+        *,
+        cascades: bool = False,
+    ) -> "WritePlan":
         """The plan of these writes. `known` has at least the `keys_to_read`."""
-        plan = cls(design, known, now, _shared_keys(design, writes))
+        plan = cls(design, known, now, _shared_keys(design, writes), cascades=cascades)
         for position, write in enumerate(writes):
             try:
-                plan.add(position, write.prepare(plan), write.items)
+                plan.add_write(position, write, write.prepare(plan))
             except SingleTableError as error:
                 plan.errors[position] = error
+            except Unread:
+                continue
         return plan
+
+    def add_write(self, position: int, write: "Write", prepared: Prepared) -> None:
+        """Adds it with what its relations ask. Raises its error, or Unread."""
+        if relations := write.items.relations:
+            prepared = relations.complete(self, prepared, write)
+        self.add(position, prepared, write.items)
+
+    def read(self, key: Item) -> Item:
+        """As `stored`, for an item that the write cannot do without. Raises Unread."""
+        if (stored := self.stored(key)) is None:
+            self.unread[self.design.identity(key)] = key
+            raise Unread
+        return stored
+
+    def doubted(self, error: SingleTableError) -> SingleTableError:
+        """The error, which the commit raises only once a transactional read has borne it out."""
+        self.is_in_doubt = True
+        return error
+
+    def follow_up(self, purpose: Any, write: "Write", mark: Wire | None = None) -> None:
+        values = write.items.keys.key_values(write.key_values)
+        work = FollowUp(purpose, write.items, values, mark)
+        self.follow_ups[purpose, self.design.identity(write.key)] = work
+
+    def require_childless(self, write: "Write", relation: RelationDesign) -> None:
+        self.childless.append((write, relation))
+
+    def left_at(self, key: Item) -> Item | None:
+        """What its writes leave at a key. None if they leave it alone, or without reading it."""
+        parts = self._own.get(self.design.identity(key))
+        return (
+            parts[-1][1].applied_to({}) or ({} if parts[-1][1].deletes else None) if parts else None
+        )
 
     def stored(self, key: Item) -> Item | None:
         """The item as the writes so far leave it: `{}` if absent, None if it has not been seen."""
@@ -89,7 +159,7 @@ class WritePlan:
             if identity in self._pending:
                 # DynamoDB will be given only the merged action, so the conditions are tested here.
                 enforce(action.requirements, self._pending[identity])
-        for write in prepared.derived:
+        for write in (*prepared.derived, *prepared.rests_on):
             self._add_derived(position, write)
         for identity, action in actions:
             self._own.setdefault(identity, []).append((position, action, items))
@@ -99,6 +169,8 @@ class WritePlan:
 
     def _add_derived(self, position: int, write: DerivedWrite) -> None:
         identity = self.design.identity(write.key)
+        if (stored := self.stored(write.key)) and (adjusted := write.applied_to(stored)):
+            self._pending[identity] = adjusted
         if identity in self._derived:
             first, earlier = self._derived[identity]
             position, write = position if write.can_fail else first, earlier.then(write)
@@ -107,10 +179,14 @@ class WritePlan:
     def actions(self) -> list[Planned]:
         """One for each item, with the writes' own items first."""
         planned = [
-            Planned(parts[0][1], parts[0][:1]) if len(parts) == 1 else self._merged(identity, parts)
+            self._merged(identity, parts)
+            if parts[1:] or identity in self._derived
+            else Planned(parts[0][1], parts[0][:1])
             for identity, parts in self._own.items()
         ]
         for identity, (position, write) in self._derived.items():
+            if identity in self._own:
+                continue
             if action := write.action(self.design, self._known.get(identity), self.now):
                 planned.append(Planned(action, (position,), is_derived=True))
         return planned
@@ -138,7 +214,9 @@ class WritePlan:
         """One action that takes the item from how it was read to how the last write leaves it."""
         positions, actions, entities = zip(*parts, strict=True)
         key, stored, item = actions[0].key, self._known[identity], self._pending[identity]
-        managed = (name for items in entities for name in items.managed)
+        managed = (
+            n for items in entities for n in (*items.managed, *items.entity.relation_attributes)
+        )
         # An extra that is absent is among none of those.
         tested = attributes_in(*(each.condition for a in actions for each in a.requirements))
         requirements = as_read(
@@ -152,6 +230,10 @@ class WritePlan:
 def keys_to_read(design: Design, writes: Sequence["Write"]) -> dict[Identity, Item]:
     """The items that must be read before these writes can be planned."""
     own = {design.identity(write.key): write.key for write in writes if write.reads_first}
+    for write in (each for each in writes if each.items.entity.parents):
+        # Any other write may turn out to leave its parents alone.
+        if write.operation in ("create", "put", "delete", "move") or write.job:
+            own |= write.parent_keys
     return own | _shared_keys(design, writes)
 
 
@@ -159,16 +241,23 @@ def check_action_count(count: int) -> None:
     """Raises InvalidRequest for more actions than one transaction takes."""
     if count > limits.TRANSACTION_ACTIONS:
         raise InvalidRequest(
-            f"the transaction needs {count} actions, guard items included, and DynamoDB allows "
-            f"{limits.TRANSACTION_ACTIONS}; split it"
+            f"the transaction needs {count} actions, guard items and parents included, and "
+            f"DynamoDB allows {limits.TRANSACTION_ACTIONS}; split it"
         )
 
 
 def _shared_keys(design: Design, writes: Sequence["Write"]) -> dict[Identity, Item]:
-    """Those that several of the writes name. Raises InvalidRequest if they name too many in all."""
+    """Those that several of the writes may change. Raises InvalidRequest past the action limit."""
     if len(writes) < 2:
         return {}
     keys = [(design.identity(key), key) for write in writes for _, key in write.places]
     counts = Counter(identity for identity, _ in keys)
     check_action_count(len(counts))
-    return {identity: key for identity, key in keys if counts[identity] > 1}
+    shared = {identity: key for identity, key in keys if counts[identity] > 1}
+    # A child's write may adjust any item of its parent's entity, even one that another write names.
+    parents = {
+        each.parent for w in writes for each in w.items.entity.parents if each.enforced or w.job
+    }
+    for write in (each for each in writes if each.items.entity.name in parents):
+        shared |= {design.identity(key): key for _, key in write.places}
+    return shared

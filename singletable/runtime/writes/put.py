@@ -213,9 +213,11 @@ class Save(WholeWrite):
         if name is None or name in items.keys.fields:
             return []
         attributes = items.entity.attributes_of([name])
-        is_held = stored and name in items.decoder.values(stored)
-        if is_held and (time := items.decoder.valid_values(stored or {}, [name]).get(name)):
+        read = items.decoder.filled(stored, attributes) if stored else {}
+        is_held = name in items.decoder.values(read)
+        if is_held and (time := items.decoder.valid_values(read, [name]).get(name)):
             self._amend(name, time)
+        attributes |= items.entity.fill_inputs(attributes)
         return unchanged(self.item if stored is None else stored, attributes)
 
     def _beside(self, stored: Item) -> Item:
@@ -235,9 +237,7 @@ class Save(WholeWrite):
 
 
 def _save_reads(items: EntityItems, nested: list[RecordField]) -> bool:
-    return bool(
-        Put.must_read(items) or nested or items.design.shared or items.entity.fill_attributes
-    )
+    return bool(Put.must_read(items) or nested or items.design.shared or items.fills)
 
 
 def _has_members(field: RecordField, wire: Wire | None) -> bool:

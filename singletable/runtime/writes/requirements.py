@@ -58,6 +58,7 @@ def as_read(
         return whole
     fixed = {items.codec.fields[name].attribute for name in items.keys.exact_fields}
     holders = items.entity.attributes_of(items.key_only.values()) | items.entity.fill_attributes
+    holders |= items.entity.relation_attributes
     following = (items.hidden - holders) | design.key_of(stored).keys()
     changeable = (names | attributes_in(*(r.condition for r in met))) - following - fixed
     narrow = unchanged(stored, changeable)
@@ -67,7 +68,10 @@ def as_read(
     if _is_sendable(narrow):
         return narrow
     if items.versions:
-        return [there, *unchanged(stored, [items.versions.attribute])]
+        # Its children change these, and not its version.
+        entity = items.entity
+        unversioned = names & {*entity.relation_attributes, *entity.attributes_of(entity.totals)}
+        return [there, *unchanged(stored, [items.versions.attribute, *unversioned])]
     raise InvalidRequest(
         f"this write needs {len(changeable)} attributes of the {items.label} to stay as they were "
         f"read, and no condition of DynamoDB's can hold so many; give it a version= field"
@@ -84,7 +88,7 @@ class Requirements:
     def __init__(self, items: EntityItems, key: Item, plan: "WritePlan") -> None:
         self._items = items
         self._key = key
-        self._plan = plan
+        self.plan = plan
         self.now = plan.now
         self._partition = items.design.partition_name
 
@@ -114,9 +118,9 @@ class Requirements:
         versions = self._items.versions
         if versions is None or expected is None:
             return []
-        if self._plan.renumbered:
+        if self.plan.renumbered:
             place = self._items.design.identity(self._key)
-            expected = self._plan.renumbered.get((place, expected), expected)
+            expected = self.plan.renumbered.get((place, expected), expected)
 
         def conflict(stored: Item) -> SingleTableError:
             live = not self._items.is_expired(stored, self.now)

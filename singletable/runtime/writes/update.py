@@ -97,8 +97,10 @@ class Update(KeyedWrite):
         self._check_operands()
         # Without a keyring, a read shows in time that the result could not be given.
         is_blind = items.decoder.encrypted and not items.decoder.cipher.has_keyring
-        must_read = self.complete is None or not self.changes or (is_blind and self.gives_model)
-        self.direct = None if must_read or items.fills else self._direct()
+        must_read = self.complete is None or not self.changes or bool(is_blind and self.gives_model)
+        # Any write of a parent finishes giving its children their copies.
+        must_read |= bool(items.fills) or any(each.copies for each in items.entity.children)
+        self.direct = None if must_read else self._direct()
         self.reads_first = self.direct is None
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
@@ -190,7 +192,10 @@ class Update(KeyedWrite):
         derived = self._derived(stored, items.derived.state(self.key, vars(model)))
         is_contained = all(edit.rules.self_contained for edit in self.edits)
         # Validators may read any field, and a transaction does not return the new item.
-        if not is_contained or (derived and self.gives_model) or self._stores_a_fill(stored):
+        is_transaction = derived or any(
+            self.touched & each.inputs for each in items.entity.parents if each.enforced
+        )
+        if not is_contained or (is_transaction and self.gives_model) or self._stores_a_fill(stored):
             clauses, assumptions, used = self._wholly(stored, model, item)
         else:
             clauses, assumptions, used = self._narrowly(stored, model, item)

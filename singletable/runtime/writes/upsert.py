@@ -103,6 +103,8 @@ class Upsert(Update):
         items = self.items
         if any(field.is_derived for field in items.codec.fields.values()):
             return None  # such a default differs from one item to the next
+        if items.entity.relation_attributes:
+            return None  # a new item is counted, or starts its counts
         version = items.versions.first() if items.versions else None
         # What cannot be created may still be there to update.
         with suppress(InvalidItem, InvalidKey, InvalidRequest):

@@ -1,10 +1,11 @@
 """What every kind of write has in common, and the one that only checks its item."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from singletable import limits
-from singletable.codec.wire import Item, item_size
+from singletable.codec.wire import Item, Wire, item_size
+from singletable.compiler.design import Identity, RelationDesign
 from singletable.errors import (
     Failure,
     InvalidItem,
@@ -23,11 +24,21 @@ from singletable.runtime.writes.plan import Prepared, WritePlan
 from singletable.runtime.writes.requirements import Requirements
 
 
+class JobStep(NamedTuple):
+    """Why a job writes a child of the `parent` that has this key."""
+
+    purpose: Literal["cascade", "sweep", "copy", "count"]
+    relation: RelationDesign
+    parent: Item
+    token: Wire | None  # the mark of a cascade, or the epoch of a recount
+
+
 class Write:
     """One operation of the caller's. Creating it checks all that needs no stored item."""
 
     operation: str
     item: Item | None = None  # what it stores, where that needs no stored item
+    job: JobStep | None = None  # None for a write of the caller's
 
     def __init__(
         self,
@@ -63,11 +74,17 @@ class Write:
         return self.operation in ("put", "delete") and self.only_if is None
 
     @property
+    def parent_keys(self) -> dict[Identity, Item]:
+        """Those of its item's parents, as far as its values tell."""
+        relations = self.items.relations
+        return relations.parent_keys(self.key_values) if relations else {}
+
+    @property
     def footprint(self) -> Footprint:
         """The most that it takes of a transaction, as far as that is known without a read."""
         others = self.items.derived.most_actions
         units = limits.write_units(item_size(self.item or self.key)) + others
-        return Footprint(1 + others, 2 * units)
+        return Footprint(1 + others, 2 * units, shared=self.parent_keys)
 
     def without_plan(self) -> Prepared | None:
         """Its one action, if nothing that is stored can bear on it."""

@@ -83,6 +83,14 @@ def test_a_private_field_that_its_key_hashes_is_masked_as_a_value_and_as_an_argu
     assert [call[0] for call in page.data["patterns"][0]["calls"]] == [["•••••• 1"], ["•••••• 2"]]
 
 
+def test_what_a_private_field_was_before_a_deleted_fill_is_masked():
+    table = Table("people")
+    person = create_model("Person", id=str, ssn2=(str, Field(repr=False)))
+    table.entity(Key("P#{id}", "P"))(person)
+    (item,) = items_of(table, [person(id="1", ssn2="hunter2")])
+    assert "hunter" not in Page(table, [item | {"ssn": {"S": "hunter1"}}]).html
+
+
 def test_findings_are_shown_without_this_machines_paths():
     findings = [each._replace(file="/home/someone/model.py") for each in check(hostile.table)]
     html = render_report(compile_table(hostile.table), findings)

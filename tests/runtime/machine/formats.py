@@ -91,8 +91,8 @@ def items_of(model, entity, record):
             item[field.attribute or name] = _attribute(field, name, values[name], primary)
         if field.was:
             former = {field.was: _wire(values[name] * 2)}
-            digest = _sha256(json.dumps({"M": former}))[:32]
-            item |= former | {f"$was.{field.attribute}": {"S": digest}}
+            digest = {field.was: {"S": _sha256(json.dumps(former[field.was]))[:32]}}
+            item |= former | {f"$was.{field.attribute}": {"M": digest}}
     item = {name: wire for name, wire in (item | record.older).items() if wire}
     if model.type_attribute:
         item[model.type_attribute] = {"S": entity.name}

@@ -93,7 +93,7 @@ def test_a_model_changed_after_it_was_added_is_written_as_it_was(db):
     ("models", "message"),
     [
         ([Task(task_id=str(n)) for n in range(101)], "101 actions"),
-        ([user(str(n)) for n in range(51)], "102 actions, guard items included"),
+        ([user(str(n)) for n in range(51)], "102 actions, guard items and parents included"),
         ([Doc(doc_id=str(n), text="x" * 400_000) for n in range(11)], "4 MB"),
     ],
 )

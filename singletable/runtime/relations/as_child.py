@@ -1,0 +1,162 @@
+"""What a write of a child does to its parents: the one that it leaves, and the one that it has."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from singletable.codec import scalars
+from singletable.codec.wire import Item, as_decimal, key_text
+from singletable.compiler.design import DELETE_MARK
+from singletable.errors import (
+    BeingDeleted,
+    InvalidItem,
+    InvalidRequest,
+    InvalidStoredItem,
+    MissingParent,
+    OutOfBounds,
+)
+from singletable.runtime.expressions.terms import holds
+from singletable.runtime.relations.counts import Bound, Counts, Figures, ParentWrite, plus
+from singletable.runtime.relations.draft import Draft
+from singletable.runtime.relations.links import Link, Links
+from singletable.runtime.writes.direct import BOUNDS
+
+
+class ChildSide:
+    """One enforced relation, for the writes of its child."""
+
+    def __init__(self, links: Links) -> None:
+        self.links, self._relation = links, links.relation
+        self._child, self._parent = links.child, links.parent
+        self._copies = self._child.entity.attributes_of(self._relation.copies)
+
+    def follow(self, draft: Draft) -> None:
+        """Raises MissingParent, BeingDeleted, or InvalidItem for a parent that would be invalid."""
+        links, stamp = self.links, self._relation.on_child
+        old, new = links.of(draft.before), links.of(draft.after)
+        is_served = draft.write.job is not None and draft.write.job.relation == self._relation
+        is_steady = old == new and not (
+            draft.moves or (self._copies and draft.writes(self._copies))
+        )
+        if draft.leaves or not is_steady or is_served or draft.writes(links.attributes):
+            draft.watch(links.watched(draft.before))
+        if is_steady and not is_served:
+            draft.keep([stamp])
+            return
+        self._require_possible(draft, old, new)
+        former, parent = (self._parent_of(draft, each) for each in (old, new))
+        if draft.after:
+            self._join(draft, old, new, parent)
+        shares: list[tuple[Link, Item, Figures]] = []
+        if old and old.key:
+            share = (
+                Counts(self._relation, former).share(draft.before, old.amounts) if former else {}
+            )
+            shares.append(
+                (old, former, {path: amount.copy_negate() for path, amount in share.items()})
+            )
+        if new and parent:
+            shares.append(
+                (new, parent, Counts(self._relation, parent).share(draft.after, new.amounts))
+            )
+        draft.derived += self._adjustments(draft, shares)
+
+    def _require_possible(self, draft: Draft, old: Link | None, new: Link | None) -> None:
+        identity, label = self._child.design.identity, self._child.label
+        if not new or (old and old.key == new.key and not draft.moves):
+            return
+        if new.key and identity(new.key) in (identity(key) for _, key in draft.write.places):
+            raise InvalidItem(f'a {label} cannot be its own parent, by "{self._relation.name}"')
+        if self._relation.is_fixed and draft.before and not draft.moves:
+            raise InvalidRequest(
+                f'a {label} cannot change its parent by "{self._relation.name}", whose cascades '
+                "form a cycle"
+            )
+
+    def _parent_of(self, draft: Draft, link: Link | None) -> Item:
+        """`{}` if there is none."""
+        identity = self._child.design.identity
+        if not (link and link.key) or identity(link.key) == identity(draft.write.key):
+            return {}
+        stored = draft.plan.read(link.key)
+        return stored if self._parent.is_live(stored, draft.plan.now) else {}
+
+    def _join(self, draft: Draft, old: Link | None, new: Link | None, parent: Item) -> None:
+        relation, job = self._relation, draft.write.job
+        if new and not parent:
+            at = f" at {key_text(new.key)}" if new.key else ""
+            message = (
+                f'this {self._child.label}\'s "{relation.name}" would be the '
+                f"{self._parent.label}{at}, which does not exist"
+            )
+            raise draft.plan.doubted(MissingParent(message, relation.name, self._child.label))
+        if new and DELETE_MARK in parent and not (old and old.key == new.key):
+            at = key_text(new.key or {})
+            raise BeingDeleted(
+                f"the {self._parent.label} at {at} is being deleted, and takes no new child"
+            )
+        # A recount must count even a child that its new copies would make invalid.
+        is_counting = job is not None and job.purpose == "count"
+        stale = self.links.stale_copies(draft.after, parent)
+        if stale and not is_counting:
+            draft.amend(stale)
+        has_copies = not (stale and is_counting)
+        stamp = Counts(relation, parent).stamp(has_copies=has_copies) if parent else None
+        draft.set({relation.on_child: stamp})
+
+    def _adjustments(
+        self, draft: Draft, shares: list[tuple[Link, Item, Figures]]
+    ) -> Iterator[ParentWrite]:
+        """One for each parent, so that its bounds see only the net change."""
+        if shares[1:] and shares[0][0].key == shares[1][0].key:
+            (_, _, gone), (link, parent, added) = shares
+            shares = [(link, parent, gone | {p: plus(gone.get(p), n) for p, n in added.items()})]
+        for link, parent, changes in shares:
+            assert link.key is not None
+            if draft.plan.design.identity(link.key) == draft.plan.design.identity(draft.write.key):
+                continue
+            write = ParentWrite(link.key, [self._relation], changes)
+            if parent and not draft.write.job:
+                self._validate(draft, write, parent)
+            yield write
+
+    def _validate(self, draft: Draft, write: ParentWrite, parent: Item) -> None:
+        """Gives the write the conditions under which the parent stays valid."""
+        items, counts = self._parent, Counts(self._relation, parent)
+        for field in (items.codec.fields[total.field] for total in self._relation.totals):
+            change, rules = write.changes.get((field.attribute,)), items.codec.rules((field.name,))
+            # Until a total has been counted, it may lack the very child that leaves it.
+            if not change or (change < 0 and not counts.has_counted(field.attribute)):
+                continue
+            for bound in _bounds(field.attribute, rules.limits(field.info.metadata), change):
+                write.bounds = [*write.bounds, bound]
+                if not holds(bound.condition, parent):
+                    limit = f"{items.label}.{field.name} {bound.operator} {bound.limit}"
+                    message = f"this {self._child.label} would break its parent's bound {limit}"
+                    raise draft.plan.doubted(OutOfBounds(message, field=field.name))
+            if rules.constraints is None or not rules.constraints.keys().isdisjoint(WHOLE_RULES):
+                write.watched = frozenset(items.managed)
+        if write.watched and items.model_in(parent, draft.plan.now):
+            try:
+                items.decoder.decode(write.applied_to(parent))
+            except InvalidStoredItem as error:
+                message = (
+                    f"this {self._child.label} would make its {items.label} invalid: {error.reason}"
+                )
+                raise draft.plan.doubted(
+                    InvalidItem(message, field=error.field, errors=error.errors)
+                ) from None
+
+
+WHOLE_RULES = ("multiple_of", "decimal_places")  # those that no condition can test
+
+
+def _bounds(attribute: str, limits: Mapping[str, Any], change: Decimal) -> Iterator[Bound]:
+    """Those that a change in this direction can break."""
+    pairs = [(BOUNDS[name], as_decimal(limits[name])) for name in BOUNDS if name in limits]
+    if isinstance(digits := limits.get("max_digits"), int):
+        most = scalars.EXACT.scaleb(1, digits - limits.get("decimal_places", 0))
+        pairs += [("<", most), (">", -most)]
+    for operator, limit in pairs:
+        if operator.startswith("<") == (change > 0):
+            yield Bound(attribute, operator, limit, change)

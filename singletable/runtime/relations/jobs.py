@@ -1,0 +1,275 @@
+"""What follows a commit: going through a parent's children, to delete or to update each.
+
+A job keeps no state that the table lacks, so whoever comes next can finish one that was stopped.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from singletable.codec.wire import Item, Wire, same
+from singletable.compiler.design import DELETE_MARK, RelationDesign
+from singletable.errors import (
+    InvalidKey,
+    InvalidRequest,
+    ItemError,
+    OutcomeUnknown,
+    RetriesExhausted,
+    SingleTableError,
+    WrongCount,
+)
+from singletable.runtime.actions import Action, unchanged
+from singletable.runtime.context import Context
+from singletable.runtime.items import EntityItems
+from singletable.runtime.reads.get import fetch_consistently
+from singletable.runtime.reads.related import children_of
+from singletable.runtime.reads.results import Reader, Results
+from singletable.runtime.relations.counts import COPY, COUNT, EPOCH, Counts, ParentWrite
+from singletable.runtime.routing import routed
+from singletable.runtime.writes.commit import commit_packed
+from singletable.runtime.writes.edits import bind_changes, rewrite
+from singletable.runtime.writes.packing import Packer
+from singletable.runtime.writes.plan import FollowUp, Prepared, WritePlan
+from singletable.runtime.writes.requirements import as_read
+from singletable.runtime.writes.write import JobStep, Write
+from singletable.transport.steps import Steps
+
+# Passes that find nothing to do, while an index catches up. The default policy waits about 30 s.
+MOST_STALLS = 35
+UNFINISHED = {
+    "cascade": "the delete has begun, and any delete of the item finishes it",
+    "sweep": "the item is deleted, and another delete of it deals with its children",
+    "copy": "the write was applied, and the item's next write gives its children their copies",
+}
+
+
+def follow_up(context: Context, follow_ups: Sequence[FollowUp]) -> Steps[None]:
+    """Raises WrongCount, or OutcomeUnknown if anything else stops it."""
+    packer = Packer(context)
+    for first in follow_ups:
+        # A stack of our own, since a tree may be deeper than Python's.
+        stack = [_Job(context, packer, first)]
+        try:
+            while stack:
+                more = yield from stack[-1].advance()
+                if stack[-1].is_done:
+                    stack.pop()
+                stack += (_Job(context, packer, each) for each in more)
+        except WrongCount as error:
+            error.add_note(f"Meanwhile, {UNFINISHED[first.purpose]}.")
+            raise
+        except SingleTableError as error:
+            raise OutcomeUnknown(f"{UNFINISHED[first.purpose]}. It stopped at: {error}") from error
+
+
+def listing(context: Context, relation: RelationDesign, parent: Mapping[str, Any]) -> Reader:
+    """Reads the rows of a parent's children, as freshly as their index can."""
+    selection = children_of(
+        context,
+        context.items(context.design.entities[relation.child]),
+        relation.name,
+        {ours: parent[theirs] for ours, theirs in relation.via.items()},
+    )
+    is_global = selection.plan.index_design.is_global
+    return Results(selection._replace(consistent=not is_global)).reader()
+
+
+def read_item(context: Context, items: EntityItems, values: Mapping[str, Any]) -> Steps[Item]:
+    """The stored item that has these key fields, or `{}`."""
+
+    def fetch() -> Steps[Item]:
+        target = yield from context.router.home(items.entity, values, writing=False)
+        key = items.keys.primary(values)
+        return (yield from fetch_consistently(context, target, [key], items.label))[0]
+
+    return routed(fetch)
+
+
+def finds_child(
+    context: Context, plan: WritePlan, write: Write, relation: RelationDesign
+) -> Steps[bool]:
+    """Whether a child points at the write's item, and will still do so after the plan."""
+    child = write.items.peer(relation.child)
+    assert child.relations
+    links, reader = (
+        child.relations.links[relation.name],
+        listing(context, relation, write.key_values),
+    )
+    while rows := (yield from reader.next_rows()):
+        for row, _ in rows:
+            stored = plan.left_at(row)
+            if stored is None:
+                stored = yield from read_item(
+                    context, child, child.decoder.valid_values(row, child.keys.fields)
+                )
+            if child.is_live(stored, plan.now) and links.points_at(stored, write.key):
+                return True
+    return False
+
+
+class ChildStep(Write):
+    """What a job does to the child in a `row`, if that still points at the job's parent."""
+
+    def __init__(self, items: EntityItems, row: Item, job: JobStep) -> None:
+        values = items.decoder.valid_values(row, items.keys.fields)
+        super().__init__(items, values, items.design.key_of(row))
+        self.job, self._job, self.reads_first = job, job, True
+        is_removal = job.purpose in ("cascade", "sweep")
+        self.operation = (
+            "delete" if is_removal and job.relation.on_delete == "cascade" else "update"
+        )
+        self._cleared = dict.fromkeys(job.relation.nulled if is_removal else ())
+        self.is_needed = False
+        assert items.relations
+        self._links = items.relations.links[job.relation.name]
+        self._parents = items.relations.parent_keys(
+            items.derived.inputs_in(row, items.derived.inputs)
+        )
+
+    @property
+    def parent_keys(self) -> dict[Any, Item]:
+        return self._parents | {self.items.design.identity(self._job.parent): self._job.parent}
+
+    def prepare(self, plan: WritePlan) -> Prepared:
+        items, job, stored = self.items, self._job, plan.read(self.key)
+        parent = plan.read(job.parent)
+        points = items.is_live(stored, plan.now) and self._links.points_at(stored, job.parent)
+        self.is_needed = points and self._is_wanted(stored, parent)
+        if not self.is_needed:
+            return Prepared([])
+        # The parent is as the job needs it, and the child still points there.
+        check = ParentWrite(job.parent, [job.relation] if job.relation.enforced else [])
+        watched = self._links.watched(stored) | items.derived.attributes
+        requirements = as_read(items.design, items, stored, watched)
+        if self.operation == "delete":
+            action = Action(self.key, requirements, deletes=True)
+            return Prepared([action], None, self._derived(stored, None), rests_on=[check])
+        if not (
+            self._cleared or (job.purpose == "copy" and self._links.stale_copies(stored, parent))
+        ):
+            return Prepared([Action(self.key, requirements)], rests_on=[check])
+        model, item = rewrite(
+            items, stored, bind_changes(items, (), self._cleared | items.stamps())
+        )
+        requirements = as_read(items.design, items, stored, items.managed)
+        derived = self._derived(stored, items.derived.state(self.key, vars(model)))
+        return Prepared(
+            [Action.changing(self.key, requirements, stored, item)], None, derived, rests_on=[check]
+        )
+
+    def _is_wanted(self, stored: Item, parent: Item) -> bool:
+        job, counts = self._job, Counts(self._job.relation, parent)
+        if job.purpose == "cascade":
+            return parent.get(DELETE_MARK) == job.token
+        if job.purpose == "count":
+            return counts.members.get(EPOCH) == job.token and not counts.holds(stored, EPOCH)
+        if job.purpose == "copy":
+            return bool(parent) and not (
+                counts.holds(stored, COPY) and not self._links.stale_copies(stored, parent)
+            )
+        return not parent
+
+
+class _FinalDelete(Write):
+    """Deletes a parent that still has this mark, if it has no children left."""
+
+    operation = "delete"
+
+    def __init__(self, items: EntityItems, values: Mapping[str, Any], mark: Wire | None) -> None:
+        super().__init__(items, values, items.keys.primary(values))
+        self._mark, self.reads_first = mark, True
+
+    def prepare(self, plan: WritePlan) -> Prepared:
+        stored = plan.read(self.key)
+        if not same(stored.get(DELETE_MARK), self._mark):
+            return Prepared([])
+        action = Action(self.key, unchanged(stored, self.items.derived.attributes), deletes=True)
+        return Prepared([action], None, self._derived(stored, None), is_atomic=True)
+
+
+class _Job:
+    """Lists one parent's children, a page at a time, until its counts say that none is left."""
+
+    def __init__(self, context: Context, packer: Packer, work: FollowUp) -> None:
+        self._context, self._packer, self._work = context, packer, work
+        self.is_done = False
+        self._step: JobStep | None = None
+        self._reader: Reader | None = None
+        self._listed: set[str] = set()
+        self._left: object = None  # what the parent's counts said before the last pass
+        self._stalls = 0
+        self._cause: SingleTableError | None = None
+
+    def advance(self) -> Steps[list[FollowUp]]:
+        """Does one page, or looks at the parent. Gives the jobs that must end before it goes on."""
+        if self._reader is None or self._step is None:
+            return (yield from self._look())
+        if not (rows := (yield from self._reader.next_rows())):
+            self._reader = None
+            return []
+        child = self._work.items.peer(self._step.relation.child)
+        return (yield from self._commit([ChildStep(child, row, self._step) for row, _ in rows]))
+
+    def _look(self) -> Steps[list[FollowUp]]:
+        purpose, items, values, mark = self._work
+        parent = yield from read_item(self._context, items, values)
+        is_overtaken = purpose == "cascade" and parent.get(DELETE_MARK) != mark
+        relation = None if is_overtaken else self._next_relation(parent)
+        if relation:
+            yield from self._wait_if_stalled(Counts(relation, parent))
+            self._step = JobStep(purpose, relation, items.keys.primary(values), mark)
+            self._reader = listing(self._context, relation, values)
+            self._listed.add(relation.on_parent)
+            return []
+        if purpose != "cascade" or is_overtaken:
+            self.is_done = True
+            return []
+        # The next look shows whether it is gone.
+        yield from self._wait_if_stalled(Counts(items.entity.children[0], parent))
+        return (yield from self._commit([_FinalDelete(items, values, mark)]))
+
+    def _next_relation(self, parent: Item) -> RelationDesign | None:
+        for relation in self._work.items.entity.children:
+            counts, is_new = Counts(relation, parent), relation.on_parent not in self._listed
+            is_due = {
+                "cascade": relation.on_delete != "restrict" and counts.has_children,
+                "sweep": is_new
+                and not (parent or relation.enforced or relation.on_delete == "restrict"),
+                # Before the first count, one pass is all that can be done.
+                "copy": counts.has_stale_copies and (is_new or COUNT in counts.members),
+            }
+            if is_due[self._work.purpose]:
+                return relation
+        return None
+
+    def _wait_if_stalled(self, counts: Counts) -> Steps[None]:
+        left = counts.relation, counts.members
+        self._stalls = self._stalls + 1 if left == self._left else 0
+        self._left = left
+        if self._stalls > MOST_STALLS:
+            if isinstance(self._cause, RetriesExhausted | OutcomeUnknown):
+                raise self._cause
+            items, cause = self._work.items, self._cause
+            assert items.relations
+            fault = (
+                f"cannot deal with ({cause})" if cause else "has a count that does not agree with"
+            )
+            error = items.relations.as_parent.wrong_count(counts.relation, counts.parent, fault)
+            raise items.about(error, self._work.values) from cause
+        if self._stalls:
+            yield self._context.retry.pause(self._stalls)
+
+    def _commit(self, writes: Sequence[Write]) -> Steps[list[FollowUp]]:
+        def note(done: Sequence[Write], error: SingleTableError | None) -> None:
+            if error is None:
+                self._context.progress(sum(getattr(each, "is_needed", False) for each in done))
+            elif isinstance(error, WrongCount) or not isinstance(error, MAY_PASS):
+                raise error
+            self._cause = error or self._cause
+
+        more: list[FollowUp] = []
+        yield from commit_packed(self._packer, writes, note, follow_ups=more)
+        return more
+
+
+# The job goes on with the other children, and meets this one again in its next pass.
+MAY_PASS = (ItemError, InvalidKey, InvalidRequest, RetriesExhausted, OutcomeUnknown)
