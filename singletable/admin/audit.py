@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
-from singletable import Database, limits, runtime
+from singletable import Database, limits
 from singletable.admin.record import Records
+from singletable.admin.repair.census import Census
 from singletable.admin.repair.expected import (
     Expected,
     ModelExpectations,
@@ -16,10 +18,11 @@ from singletable.admin.repair.expected import (
 )
 from singletable.admin.repair.gaps import Gaps
 from singletable.admin.repair.ledger import Ledger
-from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
+from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, paced_pages
 from singletable.admin.repair.problems import ItemProblem, Problem, Problems
+from singletable.admin.repair.recounter import relation_verdicts
 from singletable.admin.repair.repairer import Repairer
-from singletable.admin.tables import drift, scan_pages, tables_of
+from singletable.admin.tables import drift, tables_of
 from singletable.codec.wire import Item, item_size, key_text, same
 from singletable.compiler.design import EntityDesign
 from singletable.compiler.findings import listed
@@ -102,18 +105,21 @@ def audit(
     context, report = db.context, AuditReport(Problems(limit))
     reads, writes = Pacer(read_rate, "read_rate"), Pacer(write_rate, "write_rate")
     history = read_lock(lock) if lock and context.design.shared else None
-    targets = []
+    targets, is_usable = [], True
     for target in tables_of(context):
         found = drift(context, target)
         for each in found:
             report.problems.add(Problem("drift", target.table_name, {}, None, each.text))
+        # Children cannot be listed without their index.
+        is_usable &= all(each.usable for each in found)
         if all(each.readable for each in found):
             targets.append(target)
     for record in Records(context, targets).found if fix else ():
         # Without a lock, a design that a rollback has brought back is the table's own.
         if (digest := lock_of(context.design).digest) != record.digests[-1]:
             record.refuse_older([digest])
-    with closing(Ledger()) as ledger:
+    with ExitStack() as stack:
+        ledger = stack.enter_context(closing(Ledger()))
         expectations = ModelExpectations(
             context, Gaps(context.design, history, replaces=replace_existing)
         )
@@ -129,13 +135,16 @@ def audit(
         )
         job = _Audit(context, targets, expectations, ledger, report)
         page_size = PACED_PAGE_ITEMS if read_rate else None
-        for page in scan_pages(
-            context, segments, segments=runtime.segments_of(targets, segments), page_size=page_size
-        ):
-            reads.wait(whole_read_units(job.read(page), consistent=False))
-            if progress:
-                progress(len(page.items))
+        scan = partial(paced_pages, context, targets, segments, page_size, reads, progress)
+        census = stack.enter_context(closing(Census(context, targets, repairer.fetch)))
+        for page in scan(consistent=False):
+            job.read(page)
+            for item in page.items if is_usable else ():
+                census.note(page.target, item)
         job.confirm(repairer)
+        for verdict, fixed in relation_verdicts(context, census, scan, writes if fix else None):
+            report.fixable += verdict.problem.fixable
+            report.problems.add(verdict.as_problem(fixed=fixed))
         job.compare_copies(repairer)
         report.partitions += job.largest_partitions()
     return report
@@ -160,12 +169,11 @@ class _Audit:
         self._report = report
         self._indexes = context.design.all_indexes
 
-    def read(self, page: ScanPage) -> int:
-        """Gives the page's size in bytes."""
+    def read(self, page: ScanPage) -> None:
         design, source = self._design, self._targets.index(page.target)
-        total, weights = 0, []
+        weights = []
         for item in page.items:
-            total += (size := item_size(item))
+            size = item_size(item)
             if classify(design, item).is_internal:
                 self._read_derived(source, item)
                 continue
@@ -180,7 +188,6 @@ class _Audit:
                     weights.append((source, index.name or "", key, weight))
         self._ledger.weigh(weights)
         self._report.scanned += len(page.items)
-        return total
 
     def _read_derived(self, source: int, guard: Item) -> None:
         if self._design.has_passed(guard, self._context.now()):

@@ -71,7 +71,7 @@ def check_actions(count: int, key: str) -> None:
     if count > limits.TRANSACTION_ACTIONS:
         raise TrafficProblem(
             f"{key}.transaction",
-            f"it takes {count:,} actions, guard items included, and DynamoDB allows "
+            f"it takes {count:,} actions, guard items and parents included, and DynamoDB allows "
             f"{limits.TRANSACTION_ACTIONS}",
         )
 
@@ -155,16 +155,44 @@ def write_usage(design: Design, census: Populations, name: str, call: TrafficCal
                 at = f"{key}.transaction[{position}]"
                 writes.append(_WriteUsage(design, census, step, at, ("count",)))
         mistakes.raise_any()
-    actions = sum(write.actions for write in writes)
+    parents = _parents(design, census, writes, key)
+    actions = sum(write.actions for write in writes) + sum(count for _, count in parents)
     check_actions(actions, key)
     atomic = call.transaction is not None or actions > 1
     touches = [touch for write in writes for touch in write.touches(2 if atomic else 1)]
+    touches += (touch for each in parents for touch in _parent_touches(design, *each))
     texts = ", ".join(write.summary for write in writes)
+    texts += "".join(f" + {step_text('adjust', *each)}" for each in parents)
     # All that a transaction must read first comes in one request.
-    requests = (1 if atomic else writes[0].copies) + any(
-        write.reads_first or write.reads_back for write in writes
-    )
+    reads = int(any(write.reads_first or write.reads_back or write.parents for write in writes))
+    reads += any(write.reads_twice for write in writes)
+    requests = (1 if atomic else writes[0].copies) + reads
     return Usage(f"transaction: {texts}" if atomic else texts, requests, touches)
+
+
+def _parents(
+    design: Design, census: Populations, writes: list["_WriteUsage"], key: str
+) -> list[tuple[Population, int]]:
+    """Those that the call does not write anyway. Its children are taken to share their parents."""
+    found = []
+    for name in dict.fromkeys(name for write in writes for name in write.parents):
+        entity = design.entities[name]
+        own = [write for write in writes if write.entity is entity and name not in write.parents]
+        for write in own:
+            write.reads_first = True
+        if count := max(write.parents.get(name, 0) for write in writes) - bool(own):
+            found.append((census.of(entity.label, key), count))
+    return found
+
+
+def _parent_touches(design: Design, population: Population, count: int) -> Iterator[Touch]:
+    entity, size = population.entity, population.bytes
+    read, write = count * read_units(size, consistent=True), count * 2 * write_units(size)
+    yield Touch(entity, design.primary, read, write, contends=True)
+    changed = {*entity.relation_attributes, *entity.attributes_of(entity.totals)}
+    for index in (key.index_design for key in entity.keys.values() if key is not entity.primary):
+        if any(design.projects(index, name) for name in changed):
+            yield Touch(entity, index, write=count * write_units(population.bytes_in(index)))
 
 
 class _WriteUsage:
@@ -187,15 +215,15 @@ class _WriteUsage:
         [(self.operation, label)] = step.operations
         allow_only(step, key, self.operation, *allowed, self.operation, *SETTINGS[self.operation])
         self._population = census.of(label, f"{key}.{self.operation}")
-        self._design, self._entity, self._step = design, self._population.entity, step
-        self._items = EntityItems(design, self._entity)
+        self._design, self.entity, self._step = design, self._population.entity, step
+        self._items = EntityItems(design, self.entity)
         self._changed = {*step.set, *step.add}
         self._check_fields(key)
-        stamped = [self._entity.updated] if self._changed and self._entity.updated else []
+        stamped = [self.entity.updated] if self._changed and self.entity.updated else []
         self._changed.update(stamped)
-        check_sparse(self._entity, step.outside, f"{key}.outside")
-        self.copies = copies(design, self._entity)
-        if self._entity.reference and self.operation not in ("put", "delete", "require"):
+        check_sparse(self.entity, step.outside, f"{key}.outside")
+        self.copies = copies(design, self.entity)
+        if self.entity.reference and self.operation not in ("put", "delete", "require"):
             raise TrafficProblem(
                 key, f"{label} is a reference entity, which takes only put and delete"
             )
@@ -203,9 +231,10 @@ class _WriteUsage:
         self.reads_back = self.copies > 1 and self.operation != "require"
         self.count = step.count * (1 if self.operation == "require" else self.copies)
         self._comes_or_goes = not self._changed and self.operation != "require"
-        self.reads_first, self._own_actions, self._guards = count_write(
+        counts = count_write(
             self._items, self.operation, [*step.set, *stamped], step.add, self._leaves, alone=alone
         )
+        self.reads_first, self._own_actions, self._guards, self.parents, self.reads_twice = counts
         self.actions = step.count * (self._own_actions + sum(self._guards.values()))
 
     @property
@@ -216,7 +245,7 @@ class _WriteUsage:
         return text + (f" + {counted(guards, 'guard')}" if guards else "")
 
     def _check_fields(self, key: str) -> None:
-        entity, fields = self._entity, self._entity.codec.fields
+        entity, fields = self.entity, self.entity.codec.fields
         for setting, names in (("set", self._step.set), ("add", self._step.add)):
             for name in names:
                 at = f"{key}.{setting}"
@@ -228,6 +257,8 @@ class _WriteUsage:
                     raise TrafficProblem(
                         at, f"{name} is in the primary key, so changing it is a move"
                     )
+                if name in (*entity.totals, *entity.copies):
+                    raise TrafficProblem(at, f"a relation keeps {name}, so no call sets it")
                 if setting == "add" and "N" not in fields[name].shape.tags:
                     raise TrafficProblem(at, f"{name} is not a number; list it under set")
         if self.operation in ("save", "update", "upsert", "patch") and not self._changed:
@@ -244,7 +275,7 @@ class _WriteUsage:
 
     def touches(self, factor: int) -> Iterator[Touch]:
         """A transaction's `factor` applies to the table. Indexes are written afterwards, once."""
-        entity, population, table = self._entity, self._population, self._design.primary
+        entity, population, table = self.entity, self._population, self._design.primary
         read = read_units(population.bytes, consistent=True) if self.reads_first else 0
         if self.reads_back:
             read = read_units(population.bytes, consistent=True) / self.copies
@@ -278,7 +309,7 @@ class _WriteUsage:
 
     def _attributes(self) -> Iterator[str]:
         """The attributes that change."""
-        entity = self._entity
+        entity = self.entity
         for name in (*self._changed, *([entity.version] if entity.version else ())):
             yield entity.codec.fields[name].attribute
         for key in self._items.keys.affected_by(self._changed):

@@ -143,7 +143,7 @@ def _rated(
 def _uncounted(design: Design, census: Populations, rated: list[_Rated]) -> tuple[str, ...]:
     queried = {each.call.pattern or each.name for each in rated if each.usage.touches[0].query}
     entities = (each.label for each in design.entities.values())
-    patterns = (name for name in design.plans if name not in queried)
+    patterns = (n for n, plan in design.plans.items() if not (plan.relation or n in queried))
     return *(label for label in entities if label not in census.populations), *patterns
 
 

@@ -1,7 +1,7 @@
 """The heat that a traffic file predicts, taking one value to be the busiest in every call."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from math import log, prod
 from typing import Any, NamedTuple
@@ -12,9 +12,11 @@ from singletable.capacity.sizes import Population
 from singletable.capacity.traffic import Mistakes, Spread, TrafficProblem
 from singletable.capacity.units import Touch, table_count
 from singletable.compiler.design import Design, EntityDesign, IndexDesign, guard_prefix
+from singletable.compiler.findings import listed
 from singletable.compiler.hot_keys import partition_home, shard_slots
 
 BUSIEST = 100
+CONTENDED = 20  # transactions a second on one item
 Shares = tuple[float, ...]
 ONE_VALUE: Shares = (1.0,)
 
@@ -87,7 +89,24 @@ def forecast(design: Design, flows: Sequence[Flow], requests_per_second: float) 
     mistakes.raise_any()
     rows = [_row(design, loads, requests_per_second) for loads in families.values()]
     rows.sort(key=lambda row: -row.saturation)
-    return Heat("traffic", requests_per_second, tuple(rows))
+    return Heat("traffic", requests_per_second, tuple(rows), warnings=(*_contention(flows),))
+
+
+def _contention(flows: Sequence[Flow]) -> Iterator[str]:
+    """Transactions that share an item conflict long before its partition is hot."""
+    rates: dict[str, dict[str, float]] = defaultdict(dict)
+    for flow in (each for each in flows if each.touch.contends):
+        known = [flow.spreads.get(name) for name in flow.touch.entity.primary.fields]
+        share = prod(shares_of(spread)[0] if spread else 0 for spread in known)
+        rate = flow.per_second * max(share, 1 / max(flow.items, 1))
+        rates[flow.touch.entity.label][flow.call] = rate
+    for label, calls in rates.items():
+        if (rate := sum(calls.values())) > CONTENDED:
+            yield (
+                f"The busiest {label} is in {rate:,.0f} transactions a second, of {listed(calls)}. "
+                f"They conflict from about {CONTENDED}: write its children in batches, or give "
+                "their relation enforced=False."
+            )
 
 
 def _row(design: Design, loads: list["_Load"], requests_per_second: float) -> HeatRow:

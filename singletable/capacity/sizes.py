@@ -20,6 +20,7 @@ TEXT_BYTES = 26
 BYTES_BY_TAG = {"S": TEXT_BYTES, "N": 6, "BOOL": 1, "NULL": 1}
 OTHER_BYTES = 200
 ENVELOPE_BYTES = 600  # around an encrypted value
+STAMP_BYTES, COUNTS_BYTES = 25, 45  # a relation's hidden attributes
 EXPIRY = {"N": "1893456001"}
 
 
@@ -140,6 +141,8 @@ def _guessed(design: Design, entity: EntityDesign) -> dict[str, float]:
         sizes[design.type_attribute] = text_size(entity.name)
     if design.ttl_attribute and entity.ttl:
         sizes[design.ttl_attribute] = value_size(EXPIRY)
+    sizes |= {each.on_child: STAMP_BYTES for each in entity.parents if each.enforced}
+    sizes |= {each.on_parent: COUNTS_BYTES for each in entity.children if each.enforced}
     return {name: text_size(name) + size for name, size in sizes.items()}
 
 

@@ -53,6 +53,7 @@ class Touch(NamedTuple):
     write: float = 0
     guard: str | None = None  # the name of the unique rule
     query: QuerySize | None = None
+    contends: bool = False  # a child's transaction with its parent
 
 
 class Usage(NamedTuple):

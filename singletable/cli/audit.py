@@ -1,9 +1,5 @@
 """`singletable audit`."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +11,9 @@ from singletable.admin.commands import Invocation
 from singletable.admin.repair.problems import Problems
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
 from singletable.cli.models import load_model, lock_path
-from singletable.cli.output import note, printable, progress, show, show_json, show_table
+from singletable.cli.output import item_progress, printable, show, show_json, show_table
 from singletable.compiler.findings import counted
 
-LOG_SECONDS = 30
 SegmentsOption = Annotated[
     int,
     typer.Option(
@@ -110,24 +105,6 @@ def scan_invocation(
     """Of a command that scans a table."""
     options = {"env": env, "table_name": table, "read_rate": read_rate and f"{read_rate:g}"}
     return Invocation(model, options).but(segments=None if segments == 4 else segments)
-
-
-@contextmanager
-def item_progress(description: str) -> Iterator[Callable[[int], None]]:
-    """A log gets a line now and then. What the user's own code prints stays out of the results."""
-    count, due = 0, time.monotonic() + LOG_SECONDS
-
-    def log(items: int) -> None:
-        nonlocal count, due
-        count += items
-        if time.monotonic() >= due:
-            note(f"{description}: {count:,}")
-            due = time.monotonic() + LOG_SECONDS
-
-    with progress(description) as advance, redirect_stdout(sys.stderr):
-        yield advance if sys.stderr.isatty() else log
-    if count:
-        note(f"{description}: {count:,}")
 
 
 def show_problems(problems: Problems) -> None:

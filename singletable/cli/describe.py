@@ -8,7 +8,7 @@ from singletable.cli.arguments import JsonOption, ModelArgument
 from singletable.cli.models import Model, load_models
 from singletable.cli.output import show, show_json, show_table
 from singletable.compiler import explain
-from singletable.compiler.design import Design, IndexDesign, KeyDesign, Plan
+from singletable.compiler.design import Design, IndexDesign, KeyDesign, Plan, RelationDesign
 from singletable.compiler.sharding.design import (
     ShardingDesign,
     shards_text,
@@ -16,7 +16,7 @@ from singletable.compiler.sharding.design import (
     tables_reached,
 )
 from singletable.emit.markdown import render_markdown
-from singletable.emit.outline import prefix_rules
+from singletable.emit.outline import prefix_rules, relation_summary
 
 
 def command(
@@ -68,7 +68,22 @@ def _description(model: Model) -> dict[str, Any]:
             }
             for entity in design.entities.values()
         ],
+        "relations": [_relation(design, each) for each in design.relations],
         "patterns": [_pattern(design, plan) for plan in design.plans.values()],
+    }
+
+
+def _relation(design: Design, relation: RelationDesign) -> dict[str, Any]:
+    return {
+        "name": relation.name,
+        "child": design.entities[relation.child].label,
+        "parent": design.entities[relation.parent].label,
+        "via": dict(relation.via),
+        "on_delete": relation.on_delete,
+        "totals": [total.field for total in relation.totals],
+        "copies": dict(relation.copies),
+        "enforced": relation.enforced,
+        "summary": relation_summary(design, relation),
     }
 
 
@@ -166,6 +181,10 @@ def _tables_of(description: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
             {"Name": name, "Entity": entity["name"], "Value": template}
             for entity in entities
             for name, template in entity["unique"].items()
+        ],
+        "Relations": [
+            {"Name": e["name"], "Child": e["child"], "Parent": e["parent"], "Keeps": e["summary"]}
+            for e in description["relations"]
         ],
         "Access patterns": [
             {

@@ -18,10 +18,12 @@ from singletable.cli.arguments import (
 )
 from singletable.cli.connecting import announce
 from singletable.cli.models import load_model
+from singletable.cli.output import item_progress
 from singletable.cli.results import Results, show_results
 from singletable.cli.values import parse_value, placed, texts_in
 from singletable.compiler.findings import nearest
 from singletable.compiler.names import argument_name
+from singletable.transport.retries import as_job
 
 EntityArgument = Annotated[
     str | None, typer.Argument(metavar="ENTITY", help="Its class or stored name.")
@@ -112,13 +114,15 @@ def delete(
     table_name: TableNameOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete one item with its guards, and print what it was."""
+    """Delete one item with its guards and any cascade, and print what it was."""
     call = _Call((model, entity, arguments), env, table_name)
     with wrong_call():
         key = call.values(of_key=True)
         call.repository.ref(**key)
         announce(call.database.context)
-        call.show(call.repository.delete(**key), as_json)
+        with item_progress("Dealing with its children") as call.database.context.progress, as_job():
+            deleted = call.repository.delete(**key)
+        call.show(deleted, as_json)
 
 
 def scan(

@@ -17,13 +17,12 @@ from singletable.cli.audit import (
     ReplaceOption,
     SegmentsOption,
     WriteRateOption,
-    item_progress,
     scan_invocation,
     show_problems,
 )
 from singletable.cli.diff import FunctionsOption, LockOption, change_text, functions_in
 from singletable.cli.models import Model, load_model, lock_path
-from singletable.cli.output import printable, show, show_json
+from singletable.cli.output import item_progress, printable, show, show_json
 from singletable.compiler.findings import counted
 
 
@@ -151,6 +150,8 @@ def show_work(result: MigrationResult) -> None:
     for verb, name in (("add", "guards_added"), ("remove", "guards_removed")):
         if result.totals[name]:
             show(f"  {verb} {counted(result.totals[name], 'guard')}")
+    if result.totals["recounted"]:
+        show(f"  count the children of {counted(result.totals['recounted'], 'parent')}")
     if result.failed:
         show(f"  leave {counted(result.failed, 'item')} untouched, as listed above")
     if not result.changed:

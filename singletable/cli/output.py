@@ -7,12 +7,14 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
 # Stored text must not drive the terminal, or break a row in two.
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+LOG_SECONDS = 30
 UNLIMITED_WIDTH = 1_000_000
 
 
@@ -83,6 +85,24 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
     ) as display:
         task = display.add_task(description, total=total)
         yield lambda count: display.advance(task, count)
+
+
+@contextmanager
+def item_progress(description: str) -> Iterator[Callable[[int], None]]:
+    """A log gets a line now and then. What the user's own code prints stays out of the results."""
+    count, due = 0, time.monotonic() + LOG_SECONDS
+
+    def log(items: int) -> None:
+        nonlocal count, due
+        count += items
+        if time.monotonic() >= due:
+            note(f"{description}: {count:,}")
+            due = time.monotonic() + LOG_SECONDS
+
+    with progress(description) as advance, redirect_stdout(sys.stderr):
+        yield advance if sys.stderr.isatty() else log
+    if count:
+        note(f"{description}: {count:,}")
 
 
 def printable(text: str) -> str:

@@ -10,7 +10,6 @@ from singletable.cli.audit import (
     LimitOption,
     ReadRateOption,
     SegmentsOption,
-    item_progress,
     scan_invocation,
     show_problems,
 )
@@ -26,7 +25,7 @@ from singletable.cli.diff import (
 )
 from singletable.cli.migrate import show_work
 from singletable.cli.models import load_model, lock_path
-from singletable.cli.output import note, printable, show, show_json
+from singletable.cli.output import item_progress, note, printable, show, show_json
 from singletable.compiler.findings import counted
 from singletable.formats.lock import read_lock
 from singletable.formats.lock.history import History

@@ -252,13 +252,17 @@ class RelationDesign(NamedTuple):
 
 
 def children_pattern(child: str, relation: str) -> str:
-    """As a generated client spells the call."""
+    """As a generated client spells the call, where the child's stored name is its class's."""
     return f"{child}.of_{relation}"
 
 
 def is_relation_attribute(name: str) -> bool:
     """Whether it is a hidden one of any relation that there is or was."""
     return name == DELETE_MARK or name.startswith((COUNTS_PREFIX, STAMP_PREFIX))
+
+
+def without_relation_attributes(item: Item) -> Item:
+    return {name: wire for name, wire in item.items() if not is_relation_attribute(name)}
 
 
 def unread_attributes(item: Item) -> set[str]:
@@ -490,6 +494,11 @@ class Design(NamedTuple):
         for name, kind in self.primary.attributes:
             parts += (item[name]["S"] if kind == "S" else comparable(item[name])[1],)
         return parts
+
+    def identity_text(self, item: Item) -> str:
+        """As `identity`, for a file."""
+        parts = self.identity(item)
+        return ascii([p.as_integer_ratio() if isinstance(p, Decimal) else p for p in parts])
 
     def expiry_of(self, item: Item, attribute: str | None = None) -> Decimal | None:
         """The epoch seconds in the item's TTL attribute, whoever wrote them."""

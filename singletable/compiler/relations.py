@@ -96,10 +96,10 @@ def compile_relation(
 def _faults_of_table(
     design: Design, declared: RelationDeclaration, child: EntityDesign, parent: EntityDesign
 ) -> Iterator[Fault]:
-    if not is_public_name(declared.name):
+    if not is_public_name(declared.name) or declared.name == "children":
         yield (
             "Its name becomes part of the generated client's methods.",
-            "Use a public Python name.",
+            'Use a public Python name, other than "children".',
         )
     if design.settings.replicas:
         yield "A transaction is atomic in one region only.", "Remove it, or the table's replicas."

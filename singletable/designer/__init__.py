@@ -13,6 +13,7 @@ from singletable.compiler.design import Design
 from singletable.compiler.findings import Findings, key_declaration, listed
 from singletable.compiler.hot_keys import SHARDS, NewKey
 from singletable.compiler.planner import Planner
+from singletable.compiler.relations import patterns_of
 from singletable.designer.allocation import Allocation
 from singletable.designer.layout import shard_format
 from singletable.designer.search import BUDGET
@@ -74,7 +75,7 @@ def design_keys(table: Table, load: Load | None = None, budget: int = BUDGET) ->
     )
     if allocation.problems:
         findings = Findings()
-        for pattern in (each for each in table.patterns if each.name in allocation.problems):
+        for pattern in (each for each in patterns_of(table) if each.name in allocation.problems):
             summary, reason = (
                 f'no design serves "{pattern.name}"',
                 allocation.problems[pattern.name],
@@ -109,7 +110,7 @@ def _proposal(table: Table, workload: Workload, allocation: Allocation) -> Propo
     planner = Planner(design, Shapes(), Neighbours(design, Overlaps()), Findings(), lambda _: "")
     named: dict[str, str] = {}
     for query, index in wanted:
-        if index and design.entities.keys() >= set(query.members):
+        if index and not query.pattern.relation and design.entities.keys() >= set(query.members):
             chosen = planner.choose(query.pattern, tuple(design.entities[n] for n in query.members))
             named |= {} if chosen and chosen.name == index else {query.name: index}
     return proposal._replace(named=named)

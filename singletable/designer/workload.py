@@ -15,6 +15,7 @@ from singletable.compiler.findings import Findings, listed
 from singletable.compiler.keys import key_shape, slot_source
 from singletable.compiler.names import singular
 from singletable.compiler.planner import is_sound
+from singletable.compiler.relations import patterns_of
 from singletable.compiler.table import compile_indexes
 from singletable.designer.search import connected
 from singletable.schema.arguments import Location, refuse
@@ -83,7 +84,7 @@ class Workload:
         self.served: dict[str | None, list[Query]] = {i.name: [] for i in self.design.all_indexes}
         self.queries: list[Query] = []
         self.obstacles: dict[str, str] = {}  # by pattern: why no key can serve it
-        self._sort_patterns(table.patterns)
+        self._sort_patterns(patterns_of(table))
         self.addable = self._addable_indexes(trial)
 
     def _near_sparse(self, table: Table) -> Iterator[PatternDeclaration]:

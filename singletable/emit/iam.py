@@ -1,10 +1,10 @@
 """A design's least-privilege IAM policies, as data that any emitter writes out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from string import digits
 from typing import Literal, NamedTuple
 
-from singletable.compiler.design import Design
+from singletable.compiler.design import Design, Plan
 from singletable.compiler.sharding.design import ShardingDesign
 
 POLICY_CHARACTERS = 6144  # of a managed policy, white space apart
@@ -169,13 +169,17 @@ def _reading(design: Design) -> list[Statement]:
     gets = _actions("BatchGetItem GetItem")
     statements = [Statement("GetItems", gets, note="GetItem also covers TransactGetItems.")]
     statements += _finding_shards(design)
-    read = {plan.index_design.name for plan in design.plans.values()}
-    if parts := tuple(f"/index/{n}" if n else "" for n in (None, *design.indexes) if n in read):
+    if parts := _queried(design, design.plans.values()):
         note = "Only what an access pattern reads."
         statements.append(
             Statement("QueryAccessPatterns", _actions("Query"), "tables", parts, note)
         )
     return [*statements, Statement("ScanTable", _actions("Scan"), switch="allow_scan"), DECRYPT]
+
+
+def _queried(design: Design, plans: Iterable[Plan]) -> tuple[str, ...]:
+    read = {plan.index_design.name for plan in plans}
+    return tuple(f"/index/{n}" if n else "" for n in (None, *design.indexes) if n in read)
 
 
 def _finding_shards(design: Design) -> list[Statement]:
@@ -184,7 +188,10 @@ def _finding_shards(design: Design) -> list[Statement]:
 
 def _inspecting(design: Design) -> list[Statement]:
     reads = _actions("BatchGetItem DescribeTable DescribeTimeToLive GetItem Scan")
-    return [Statement("ReadWholeTable", reads), *_finding_shards(design), DECRYPT]
+    statements = [Statement("ReadWholeTable", reads), *_finding_shards(design)]
+    if parts := _queried(design, (plan for plan in design.plans.values() if plan.relation)):
+        statements.append(Statement("ListChildren", _actions("Query"), parts=parts))
+    return [*statements, DECRYPT]
 
 
 def _streaming() -> list[Statement]:

@@ -7,13 +7,13 @@ from singletable.compiler.design import Design
 from singletable.compiler.sharding.design import strategy_text, tables_reached
 from singletable.emit import outline
 from singletable.emit.environment import template_environment
-from singletable.emit.relations import Relation, infer_relations
+from singletable.emit.relations import Relation, relations_to_draw
 
 
 def render_markdown(design: Design) -> str:
     """The same text for the same design. Names and docstrings never become markup."""
     environment = template_environment("markdown", text=_text, code=_code, quoted=_quoted)
-    relations = infer_relations(design)
+    relations = relations_to_draw(design)
     related = {entity.name for relation in relations for entity in relation[:2]}
     return environment.get_template("design.md.j2").render(
         design=design,

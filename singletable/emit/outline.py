@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from singletable.codec import scalars
 from singletable.codec.template import Template
-from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan
-from singletable.compiler.names import argument_name
+from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan, RelationDesign
+from singletable.compiler.findings import listed
+from singletable.compiler.names import argument_name, repository_name
 from singletable.emit.python import union_text
 
 
@@ -44,6 +45,8 @@ def fields_of(entity: EntityDesign) -> list[FieldOutline]:
             "unique": name in unique,
             "version": name == entity.version,
             "ttl": name == entity.ttl,
+            "total": name in entity.totals,
+            "copy": name in entity.copies,
             "set on create": name == entity.created,
             "set on every write": name == entity.updated,
             f'stored as "{field.attribute}"': field.attribute != name and not field.key_only,
@@ -106,6 +109,24 @@ def templates_text(templates: Sequence[Template]) -> str:
     return ", ".join(template.source for template in templates)
 
 
+def relation_summary(design: Design, relation: RelationDesign) -> str:
+    """What a delete does, and its totals and copies, in words."""
+    child, parent = (design.entities[name].label for name in (relation.child, relation.parent))
+    parts = [
+        {
+            "restrict": f"a {parent} cannot be deleted while it has a {child}",
+            "cascade": f"deleting a {parent} deletes each {child} of it",
+            "set_null": f"deleting a {parent} clears {listed(relation.nulled)}",
+        }[relation.on_delete]
+    ]
+    for total in relation.totals:
+        where = f", by {listed(total.when)}" if total.when else ""
+        what = f"sums {total.summed}" if total.summed else "counts them"
+        parts.append(f"{parent}.{total.field} {what}{where}")
+    parts += (f"{ours} copies {parent}.{theirs}" for ours, theirs in relation.copies.items())
+    return "; ".join(parts if relation.enforced else [*parts, "not enforced"])
+
+
 def index_summary(index: IndexDesign) -> str:
     """Such as `global index, projects all attributes`."""
     if index.name is None:
@@ -129,5 +150,6 @@ def result_type(plan: Plan) -> str:
 
 def python_call(plan: Plan, receiver: str = "client.") -> str:
     """The pattern as a call of the generated client."""
-    call = f"{receiver}{plan.name}({', '.join(f'{argument_name(name)}=...' for name in plan.by)})"
+    name = f"{repository_name(plan.entities[0])}.of_{plan.relation}" if plan.relation else plan.name
+    call = f"{receiver}{name}({', '.join(f'{argument_name(name)}=...' for name in plan.by)})"
     return f"{call}.between(first, last)" if plan.range and not plan.one else call

@@ -1,4 +1,4 @@
-"""How entities refer to one another. Nobody declares that: it is inferred from their keys."""
+"""How entities refer to one another, for a diagram: as declared, or else as their keys suggest."""
 
 import re
 from collections import defaultdict
@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from singletable.codec.slot import Slot
-from singletable.compiler.design import Design, EntityDesign, KeyDesign
+from singletable.compiler.design import Design, EntityDesign, KeyDesign, RelationDesign
 from singletable.compiler.names import snake_case
 
 ID_KINDS = ("str", "int", "uuid")
 
 
 class Relation(NamedTuple):
-    """`child.field` holds the id of a `parent`."""
+    """`child.field` holds the id of a `parent`. A declared one has its name as its `field`."""
 
     parent: EntityDesign
     child: EntityDesign
@@ -30,7 +30,27 @@ class _Mention(NamedTuple):
     word: str
 
 
-def infer_relations(design: Design) -> list[Relation]:
+def relations_to_draw(design: Design) -> list[Relation]:
+    """The declared ones, if there are any."""
+    return [_declared(design, each) for each in design.relations] or _inferred(design)
+
+
+def _declared(design: Design, relation: RelationDesign) -> Relation:
+    parent, child = design.entities[relation.parent], design.entities[relation.child]
+    field = next(
+        (ours for ours, theirs in relation.via.items() if theirs == parent.primary.fields[-1]), ""
+    )
+    return Relation(
+        parent,
+        child,
+        relation.name,
+        many=not relation.via.keys() >= {*child.primary.fields},
+        optional=any(child.codec.fields[name].shape.is_nullable for name in relation.via),
+        together=bool(field) and _together(parent, child, field),
+    )
+
+
+def _inferred(design: Design) -> list[Relation]:
     """Without those that follow from others: a line's customer is its order's customer."""
     owners = _Owners(design)
     relations = []

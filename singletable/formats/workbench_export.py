@@ -187,7 +187,7 @@ def _draft(design: Design) -> ModelDraft:
             if i.local
         ),
         entities=tuple(map(_entity, design.entities.values())),
-        patterns=tuple(map(_pattern, design.plans.values())),
+        patterns=tuple(_pattern(plan) for plan in design.plans.values() if not plan.relation),
     )
 
 

@@ -21,6 +21,7 @@ from singletable.runtime.reads.filters import InvalidHandler, invalid_handler
 from singletable.runtime.reads.get import (
     ItemRef,
     fetch_consistently,
+    fetch_together,
     get_many,
     get_one,
     get_together,
@@ -34,6 +35,7 @@ from singletable.runtime.routing import Groups, OneTable, Target, routed
 
 if TYPE_CHECKING:
     from singletable.runtime.fills import called, digest_fits, with_renewed_digests
+    from singletable.runtime.relations.recount import Entry, Recount
     from singletable.runtime.tables import create_table, live_definition, until_active
     from singletable.runtime.writes.batch import delete_many, put_many
     from singletable.runtime.writes.commit import commit_one, commit_packed, commit_together
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.move import MoveItem
     from singletable.runtime.writes.packing import Footprint, Packer
     from singletable.runtime.writes.patch import Patch
-    from singletable.runtime.writes.plan import Prepared, WritePlan
+    from singletable.runtime.writes.plan import Prepared, WritePlan, keys_to_read
     from singletable.runtime.writes.put import Create, Put, Save
     from singletable.runtime.writes.requirements import as_read
     from singletable.runtime.writes.sending import ActionSender, send_copies
@@ -56,7 +58,7 @@ else:
         "writes.requirements", "writes.plan", "writes.packing", "writes.write", "writes.sending",
         "writes.commit", "writes.put", "writes.delete", "writes.batch", "writes.move",
         "writes.update", "writes.upsert", "writes.patch", "writes.matches", "writes.estimate",
-        "tables", "fills",
+        "tables", "fills", "relations.recount",
     )  # fmt: skip
 
     def __getattr__(name):
@@ -69,14 +71,14 @@ else:
 __all__ = [
     "Action", "ActionSender", "Attr", "Change", "Classified", "Condition", "Context",
     "ContextOptions", "Create", "Cursors", "Delete", "DerivedItem", "DerivedWrite", "EntityItems",
-    "EntityScan", "Footprint", "Groups", "Guard", "InvalidHandler", "ItemRef", "MoveItem",
-    "OneTable", "Packer", "Page", "Partitions", "Patch", "Prepared", "Put", "Reader", "Require",
-    "Requirement", "Results", "Save", "Scan", "ScanPage", "Segment", "Selection", "Target",
-    "Update", "Upsert", "Write", "WritePlan", "as_read", "attr", "called", "children_of",
+    "EntityScan", "Entry", "Footprint", "Groups", "Guard", "InvalidHandler", "ItemRef", "MoveItem",
+    "OneTable", "Packer", "Page", "Partitions", "Patch", "Prepared", "Put", "Reader", "Recount",
+    "Require", "Requirement", "Results", "Save", "Scan", "ScanPage", "Segment", "Selection",
+    "Target", "Update", "Upsert", "Write", "WritePlan", "as_read", "attr", "called", "children_of",
     "classify", "commit_one", "commit_packed", "commit_together", "compares", "count_write",
     "create_table", "delete_many", "delete_matches", "differences", "digest_fits",
-    "fetch_consistently", "get_by", "get_many", "get_one", "get_together", "invalid_handler",
-    "is_expired", "live_definition", "missing", "models_in", "parents_of", "positive", "put_many",
-    "routed", "segments_of", "select", "send_copies", "unchanged", "until_active", "vacant",
-    "with_renewed_digests",
+    "fetch_consistently", "fetch_together", "get_by", "get_many", "get_one", "get_together",
+    "invalid_handler", "is_expired", "keys_to_read", "live_definition", "missing", "models_in",
+    "parents_of", "positive", "put_many", "routed", "segments_of", "select", "send_copies",
+    "unchanged", "until_active", "vacant", "with_renewed_digests",
 ]  # fmt: skip

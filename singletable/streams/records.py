@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from singletable import limits
-from singletable.codec.wire import Item, key_text
+from singletable.codec.wire import Item, key_text, same_items
 from singletable.codec.wire_json import from_plain
-from singletable.compiler.design import Design, EntityDesign
+from singletable.compiler.design import Design, EntityDesign, without_relation_attributes
 from singletable.compiler.findings import listed
 from singletable.compiler.table import REGION
 from singletable.errors import InvalidRequest, SingleTableError
@@ -186,6 +186,8 @@ def split_by_entity(
 
     Where a write put one entity in another's place, that is a removal and an insert.
     """
+    if record.old and record.new and design.relations and _is_only_counted(record.old, record.new):
+        return []
     images = [image for image in (record.old, record.new) if image] or [record.keys]
     # What a write replaced may have a former design's type, and must not hold up the stream.
     owners = [_owner(design, image, wanted if image is images[-1] else ()) for image in images]
@@ -196,6 +198,11 @@ def split_by_entity(
             (owners[-1], record._replace(kind="insert", old=None)),
         ]
     return [(owner, part) for owner, part in parts if owner and owner.name in wanted]
+
+
+def _is_only_counted(old: Item, new: Item) -> bool:
+    """Whether a write changed nothing but the hidden attributes of relations."""
+    return same_items(without_relation_attributes(old), without_relation_attributes(new))
 
 
 def may_concern(design: Design, record: StreamRecord, entity: EntityDesign) -> bool:

@@ -3,13 +3,16 @@
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from random import Random
 from typing import Literal, TypedDict, Unpack
 
 from botocore.exceptions import ReadTimeoutError
 
 from singletable.testing.interception import operation_names
 from singletable.testing.service import Call
-from singletable.testing.service.error_replies import ErrorReply, Json, cancelled
+from singletable.testing.service.error_replies import Conflict, ErrorReply, Json, cancelled
+from singletable.testing.service.lag import Lag
+from singletable.testing.service.moto_store import MotoAccount
 
 _TRANSACTIONS = {"TransactWriteItems", "TransactGetItems"}
 _BATCHES = {"BatchWriteItem", "BatchGetItem"}
@@ -26,6 +29,8 @@ class When(TypedDict, total=False):
     """Only this operation, such as "UpdateItem"."""
     after: int
     """Let this many matching requests through first."""
+    chance: float
+    """Hit only this share of them, at random. `times` is then None by default."""
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Fault:
     times: int | None
     after: int
     cancels: bool
+    chance: float
 
 
 class Faults:
@@ -47,6 +53,8 @@ class Faults:
         self._faults: list[Fault] = []
         self._delayed: list[Call] = []
         self._lock = threading.Lock()
+        self._random = Random(0)
+        self.lag = Lag(self._random)
 
     @property
     def pending(self) -> list[str]:
@@ -54,9 +62,30 @@ class Faults:
         return [fault.name for fault in self._faults]
 
     def clear(self) -> None:
-        """Drop every fault that is not used up."""
+        """Drop every fault that is not used up, and end all lag."""
         with self._lock:
             self._faults.clear()
+            self.lag.index_requests, self.lag.staggers = 0, False
+        self.settle()
+
+    def seed(self, seed: int) -> None:
+        """Start the random choices of `chance` and of lag from this number, in place of 0."""
+        self._random.seed(seed)
+
+    def lag_indexes(self, requests: int = 5) -> None:
+        """From now on, a write reaches each global index up to this many requests late."""
+        if requests < 0:
+            raise ValueError(f"requests cannot be negative, as {requests} is")
+        self.lag.index_requests = requests
+
+    def stagger_commits(self) -> None:
+        """From now on, a transaction reaches its items one at a time, and others get between."""
+        self.lag.staggers = True
+
+    def settle(self) -> None:
+        """Let every index and commit catch up with the writes so far."""
+        with MotoAccount.lock:
+            self.lag.settle()
 
     def throttle(
         self, *, code: str = "ProvisionedThroughputExceededException", **when: Unpack[When]
@@ -72,12 +101,11 @@ class Faults:
 
     def conflict(self, *, action: int = 0, **when: Unpack[When]) -> None:
         """Collide with another transaction. In a transaction, `action` is the one to blame."""
-        message = "Transaction is ongoing for the item"
 
         def answer(call: Call) -> Json:
             if call.operation in _TRANSACTIONS:
-                raise _cancellation(call, action, "TransactionConflict", message)
-            raise ErrorReply("TransactionConflictException", message)
+                raise _cancellation(call, action, "TransactionConflict", Conflict().message)
+            raise Conflict
 
         self._add("conflict", answer, when, _SINGLE_WRITES | _TRANSACTIONS, cancels=True)
 
@@ -126,6 +154,7 @@ class Faults:
         delayed, self._delayed = self._delayed, []
         for call in delayed:
             with call.service.lock:
+                call.commit = call.commit and self.lag.new_commit()
                 _apply_unanswered(call)
         return len(delayed)
 
@@ -147,7 +176,7 @@ class Faults:
                     continue
                 if fault.after:
                     fault.after -= 1
-                elif met is None:
+                elif met is None and (fault.chance == 1 or self._random.random() < fault.chance):
                     met = fault
             if met is not None and met.times is not None:
                 met.times -= 1
@@ -164,7 +193,14 @@ class Faults:
     ) -> None:
         if unknown := when.keys() - When.__optional_keys__:
             raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
-        times, operation, after = when.get("times", 1), when.get("operation"), when.get("after", 0)
+        operation, after, chance = (
+            when.get("operation"),
+            when.get("after", 0),
+            when.get("chance", 1),
+        )
+        times = when.get("times", None if "chance" in when else 1)
+        if not 0 <= chance <= 1:
+            raise ValueError(f"chance is between 0 and 1, not {chance}")
         if after < 0 or (times is not None and times < 0):
             raise ValueError("times and after cannot be negative")
         operations = operations or operation_names()
@@ -174,7 +210,13 @@ class Faults:
             )
         if times != 0:
             fault = Fault(
-                name, answer, [operation] if operation else operations, times, after, cancels
+                name,
+                answer,
+                [operation] if operation else operations,
+                times,
+                after,
+                cancels,
+                chance,
             )
             with self._lock:
                 self._faults.append(fault)

@@ -4,6 +4,7 @@ import inspect
 import json
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ from singletable.testing.service import Call, Service
 from singletable.testing.service.error_replies import ErrorReply, Json, http_parts, region_in
 from singletable.testing.service.moto_store import http_response
 from singletable.testing.stream_events import StreamEvents
+from singletable.transport import retries
 
 if TYPE_CHECKING:
     from singletable import AsyncDatabase, Database
@@ -36,6 +38,7 @@ _NO_RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 1})
 _CALLBACK_SECONDS = 60
 _POOL_MODULES = ("threading", "concurrent.futures._base", "concurrent.futures.thread")
 _LOOK_SECONDS = 0.005
+_GIVE_WAY_SECONDS = 0.0001
 _NEVER_RUNS = (
     "before_request needs a plain function, since nothing would await or iterate its result. "
     "In an async test, let it write through a second handle from `open`, which is not async"
@@ -85,6 +88,7 @@ class MockDynamoDB:
             self._entered = Service()
             stack.callback(self._entered.close)
             stack.enter_context(self._entered.apart_from_mock_aws())
+            stack.enter_context(patch.object(retries, "wait_for_commits", self.faults.settle))
             self._cleanup = stack.pop_all()
         return self
 
@@ -209,12 +213,29 @@ class MockDynamoDB:
             request.from_callback = True
             return self._reply(request, call)
         try:
-            if (callback := self._callback) is not None:
-                with _as_callback(), patch.object(self, "_calling", threading.get_ident()):
-                    _check_done(callback(request))
-            return self._reply(request, call)
+            self._call_back(request)
+            response = self._reply(request, call)
         finally:
             self._turn.release()
+        while self._is_half_committed(call):
+            self._give_way(request)
+        return response
+
+    def _call_back(self, request: Request) -> None:
+        if (callback := self._callback) is not None:
+            with _as_callback(), patch.object(self, "_calling", threading.get_ident()):
+                _check_done(callback(request))
+
+    def _is_half_committed(self, call: Call) -> bool:
+        """Lets its transaction reach some more items."""
+        with call.service.lock:
+            return call.commit is not None and self.faults.lag.advance(call.commit)
+
+    def _give_way(self, request: Request) -> None:
+        """To other threads, and to the callback."""
+        time.sleep(_GIVE_WAY_SECONDS)
+        with self._turn:
+            self._call_back(request)
 
     def _wait_for_turn(self) -> bool:
         """False if the callback waits for this thread's work: the request is then its own."""
@@ -231,6 +252,13 @@ class MockDynamoDB:
     def _reply(self, request: Request, call: Call) -> AWSResponse:
         with call.service.lock:
             self.requests.append(request)
+            if lag := self.faults.lag:
+                lag.tick()
+                is_transaction = (
+                    call.operation == "TransactWriteItems" and not request.from_callback
+                )
+                call.lag = lag
+                call.commit = lag.new_commit() if lag.staggers and is_transaction else None
             fault = None if request.from_callback else self.faults.take(call)
             request.fault = fault.name if fault else None
             try:

@@ -80,8 +80,15 @@ TOKEN_SECONDS = 300
 RECOVERY_SECONDS = 5
 # The most by which a reply can lengthen a pause, as in botocore.
 RETRY_AFTER_SECONDS = 5
+# A transaction that has reached one of its items is taken to have reached all by then.
+COMMIT_SECONDS = 60
 MOST_PRESSURE = 8
 DEBUG = 10
+
+
+def wait_for_commits() -> None:
+    """Returns once each transaction that is under way has reached all its items."""
+    time.sleep(COMMIT_SECONDS)
 
 
 @cache

@@ -5,7 +5,7 @@ from models import daintree
 from singletable import Key, Table
 from singletable.compiler.compile import compile_table
 from singletable.emit.markdown import render_markdown
-from singletable.emit.relations import infer_relations
+from singletable.emit.relations import relations_to_draw
 from tests.capacity import test_sharded
 from tests.emit.report import hostile
 
@@ -69,7 +69,7 @@ def test_relations_follow_prefixes_and_names_but_not_a_bare_id():
     table.entity(*keys)(create_model("Like", id=str, day=str))
     entity("Tag", "TAG#{name}", "TAG", "name")
     entity("Report", "REPORT#{id}", "REPORT", "id", "post_id")
-    found = infer_relations(compile_table(table))
+    found = relations_to_draw(compile_table(table))
     assert [(r.parent.label, r.child.label, r.field, r.many, r.together) for r in found] == [
         ("User", "Profile", "owner", False, True),
         ("User", "Post", "author", True, True),

@@ -12,6 +12,7 @@ from singletable.admin.diff.deployment import TERRAFORM, Tool, ToolName, tool_na
 from singletable.admin.diff.entities import EntityChanges, entity_changes, transformations
 from singletable.admin.diff.fills import fill_refusals
 from singletable.admin.diff.matching import Version, former_names, lineages
+from singletable.admin.diff.relations import relation_changes
 from singletable.admin.diff.reuse import reuses
 from singletable.admin.diff.steps import Step, rollout
 from singletable.admin.diff.stubs import Stub, model_source
@@ -111,6 +112,7 @@ def _compared(
         old, known = revisions[at - 1], names[at - 1]
         yield from ((at, each) for each in table_changes(old, new, known, tool))
         yield from ((at, each) for each in entity_changes(old, new, known))
+        yield from ((at, each) for each in relation_changes(old, new, known))
         yield from ((at, each) for each in transformations(old, new, known, transformed))
     for lineage in lineages(revisions).values():
         yield from _since_its_removal(lineage, start)

@@ -27,6 +27,7 @@ LIMITS = {
     "unrelied-version": "do not count on the version {}, which old code does not raise",
     "kept-version": "keep the version {}, but stop counting on it",
     "unrelied-unique": "do not count on {}, which old code does not keep up",
+    "uncounted": "do not count on {}, until migrate has counted",
     "kept-key": "keep {} and the fields in it",
     "unused-pattern": "do not call {}",
     "former-pattern": "serve {} from its former index",

@@ -64,7 +64,7 @@ def _first_irreversible(changes: Sequence[DesignChange], steps: Sequence[Step]) 
     deploys = [at for at, step in enumerate(steps) if step.action == "deploy"]
     # Keys that new code wrote meanwhile would mislead the old, as guards that it left out would.
     misleads = any(h.what in ("pattern", "clearing") for step in steps for h in step.halts)
-    misleads |= any(change.code == "unique-removed" for change in changes)
+    misleads |= any(change.code in ("unique-removed", "relation-removed") for change in changes)
     ends = [at for at, step in enumerate(steps) if step.action in one_way]
     return min([len(steps), *(deploys if misleads else deploys[1:]), *ends])
 

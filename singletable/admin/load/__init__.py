@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from singletable import Database
@@ -15,7 +15,7 @@ from singletable.admin.load.writer import Writer
 from singletable.admin.record import Records
 from singletable.codec.slot import digest
 from singletable.codec.wire import Item
-from singletable.compiler.design import EntityDesign
+from singletable.compiler.design import EntityDesign, without_relation_attributes
 from singletable.errors import (
     AlreadyExists,
     FileProblem,
@@ -68,8 +68,9 @@ def load(
     the same call writes the remaining rows, and no others.
     """
     reading, report = (reading or Reading())._replace(keyring=db.context.keyring), LoadReport()
-    with closing(Spool(db.context.design, files)) as spool:
-        checks = Checks(db.context, spool, overwrite=overwrite, as_is=reading.as_is)
+    spool = Spool(db.context.design, files)
+    checks = Checks(db.context, spool, overwrite=overwrite, as_is=reading.as_is)
+    with closing(spool), closing(checks.families):
 
         def windows(advance: Callable[[int], None]) -> Iterator[list[SpooledRow]]:
             # Guards come last, so that none is freed by the write of its former owner.
@@ -86,6 +87,7 @@ def load(
             remaining = report.total - report.earlier
             with progress("Checking the table", remaining) as advance:
                 _refuse(each for some in windows(advance) for each in checks.against_table(some))
+            _refuse(chain(checks.families.broken_bounds(), checks.families.put_in_order()))
             report.replaced = checks.replaced
             if not dry_run:
                 _forget_unless_ours(checks)
@@ -113,6 +115,8 @@ def _spool(
                     continue
                 place, source = RowPlace(file, row.line), digest(row.said or ascii(row.item))
                 item = row.item if reading.as_is else _as_new(checks.context, row.entity, row.item)
+                if row.entity and not (reading.as_is and row.verbatim):
+                    item = without_relation_attributes(item)
                 yield from checks.add(SpooledRow(place, item, row.entity, row.verbatim, source))
                 checks.any_verbatim |= row.verbatim
                 if row.entity:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from singletable import runtime
+from singletable.admin.load.families import Families, own_part
 from singletable.admin.load.spool import Spool, SpooledRow
 from singletable.codec.slot import digest
 from singletable.codec.wire import Item, key_text, same_items
@@ -78,10 +79,14 @@ class Checks:
         self.as_is = as_is
         self.replaced = 0
         self.any_verbatim = False
+        self.families = Families(context, spool)
+
+    def takes_as_is(self, row: SpooledRow) -> bool:
+        return self.as_is and row.verbatim
 
     def claims(self, row: SpooledRow) -> list[DerivedItem]:
         """The derived items that are written with the row."""
-        if row.entity is None or not row.entity.derived or (self.as_is and row.verbatim):
+        if row.entity is None or not row.entity.derived or self.takes_as_is(row):
             return []
         return derived_held(self.context, row.item)
 
@@ -115,12 +120,17 @@ class Checks:
 
     def against_table(self, window: Sequence[SpooledRow]) -> list[FileProblem]:
         """What the table holds that stands in the way of these rows."""
-        problems, found = run(runtime.routed(partial(self._look_up, window)))
-        replaced = set()
+        problems, by_table = run(runtime.routed(partial(self._look_up, window)))
+        found, replaced = [each for _, some in by_table for each in some], set()
+        for target, some in by_table if self.design.relations else ():
+            rows = [
+                (at.row, item) for at, item in some if not (at.derived or self.takes_as_is(at.row))
+            ]
+            problems += run(runtime.routed(partial(self.families.check, target, rows)))
         for lookup, stored in self._in_the_way(found):
             row = lookup.row
             if lookup.derived is None:
-                self.spool.replaces(row, digest(item_line(stored)))
+                self.spool.replaces(row, self._digest(stored))
             if classify(self.design, stored).is_internal:
                 problems += self._taken_guard(lookup, stored)
             elif self.overwrite:
@@ -155,25 +165,29 @@ class Checks:
 
     def is_untouched(self, row: SpooledRow, stored: Item) -> bool:
         """Whether the row's key is free, or holds what it did when the table was checked."""
-        return vacancy(self.context, row).is_met(stored) or digest(item_line(stored)) in row.before
+        return vacancy(self.context, row).is_met(stored) or self._digest(stored) in row.before
+
+    def _digest(self, stored: Item) -> str:
+        return digest(item_line(own_part(self.context, stored)))
 
     def verdicts(self, doubted: Sequence[SpooledRow]) -> Steps[list[tuple[SpooledRow, str]]]:
         """What became of the rows that an earlier run left in doubt, as `Action.judge` says it."""
         copies: dict[int, list[str]] = defaultdict(list)
-        _, stored_now = yield from runtime.routed(partial(self._look_up, doubted))
-        for (row, _, derived), stored in stored_now:
+        _, by_table = yield from runtime.routed(partial(self._look_up, doubted))
+        for (row, _, derived), stored in (each for _, some in by_table for each in some):
             if derived is None:
                 # A row's version is raised as it replaces an item.
                 versions = row.entity and self.context.items(row.entity).versions
                 if versions and versions.attribute in stored:
                     row = row._replace(item=versions.given(row.item, versions.of(stored)))
-                copies[row.number].append(self.put_of(row).judge(stored))
+                put = self.put_of(row._replace(item=own_part(self.context, row.item)))
+                copies[row.number].append(put.judge(own_part(self.context, stored)))
         found = ((row, copies[row.number] or ["unwritten"]) for row in doubted)
         return [(row, "unwritten" if "unwritten" in each else each[0]) for row, each in found]
 
     def _look_up(
         self, window: Sequence[SpooledRow]
-    ) -> Steps[tuple[list[FileProblem], list[tuple[_Lookup, Item]]]]:
+    ) -> Steps[tuple[list[FileProblem], list[tuple[Target, list[tuple[_Lookup, Item]]]]]]:
         problems: list[FileProblem] = []
         targets: dict[object, Target] = {}
         wanted: dict[object, list[_Lookup]] = defaultdict(list)
@@ -187,11 +201,11 @@ class Checks:
                 targets.setdefault(table := target.table, target)
                 wanted[table].append(_Lookup(row, self.design.key_of(row.item)))
                 wanted[table] += [_Lookup(row, g.key, g) for g in self.claims(row)]
-        found: list[tuple[_Lookup, Item]] = []
+        found = []
         for target, lookups in zip(targets.values(), wanted.values(), strict=True):
             keys = [each.key for each in lookups]
             items = yield from runtime.fetch_consistently(self.context, target, keys, None)
-            found += zip(lookups, items, strict=True)
+            found.append((target, [*zip(lookups, items, strict=True)]))
         return problems, found
 
     def _taken_guard(self, lookup: _Lookup, stored: Item) -> Iterator[FileProblem]:

@@ -3,7 +3,6 @@
 import marshal
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ class SpooledRow(NamedTuple):
     number: int = 0  # the spool gives it
     before: str = ""  # the digests of the stored items that it replaces
     resent: bool = False  # an earlier run may have written some of its copies
+    turn: int = 0  # with relations: after its parents', or the same for rows in a cycle
 
 
 class Holder(NamedTuple):
@@ -43,6 +43,7 @@ class Spool:
     def __init__(self, design: Design, files: Sequence[Path]) -> None:
         self._design = design
         self._files = files
+        self.name = design.identity_text
         self._numbers = {file: number for number, file in enumerate(files)}
         # An empty name gives a private file, which SQLite removes however the process ends.
         self._store = sqlite3.connect("")
@@ -51,8 +52,9 @@ class Spool:
             PRAGMA journal_mode = OFF;
             CREATE TABLE entries (
                 name TEXT UNIQUE, file, line, guard, entity, verbatim, item, source,
-                before, resent, written
+                before, resent, written, turn
             );
+            CREATE INDEX turns ON entries (turn);
             CREATE TABLE holders (guard TEXT PRIMARY KEY, file, line, owner, item) WITHOUT ROWID;
             CREATE TABLE handovers (guard TEXT PRIMARY KEY, owner) WITHOUT ROWID;
             """
@@ -61,18 +63,13 @@ class Spool:
     def close(self) -> None:
         self._store.close()
 
-    def name(self, key: Item) -> str:
-        """Equal for two items of one primary key."""
-        parts = self._design.identity(key)
-        return ascii([p.as_integer_ratio() if isinstance(p, Decimal) else p for p in parts])
-
     def add(self, row: SpooledRow, *, is_derived: bool) -> RowPlace | None:
         """The earlier row with the same key, if there is one."""
         (file, line), name = row.place, self.name(row.item)
         entity, content = row.entity.name if row.entity else None, marshal.dumps(row.item)
         cells = name, self._numbers[file], line, is_derived, entity, row.verbatim, content
         added = self._store.execute(
-            "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0)",
+            "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0, 0)",
             (*cells, row.source),
         )
         return None if added.rowcount else self.place_of(row.item)
@@ -97,6 +94,20 @@ class Spool:
         query = "SELECT file, line FROM entries WHERE name = ? AND NOT written"
         found = self._store.execute(query, (self.name(key),)).fetchone()
         return RowPlace(self._files[found[0]], found[1]) if found else None
+
+    def place_named(self, name: str) -> RowPlace:
+        query = "SELECT file, line FROM entries WHERE name = ?"
+        file, line = self._store.execute(query, (name,)).fetchone()
+        return RowPlace(self._files[file], line)
+
+    def awaits_turn(self, name: str) -> bool:
+        """Whether it is that of a row which is to be written, and has no turn yet."""
+        query = "SELECT 1 FROM entries WHERE name = ? AND NOT written AND NOT turn"
+        return self._store.execute(query, (name,)).fetchone() is not None
+
+    def give_turn(self, names: Iterable[str], turn: int) -> None:
+        query = "UPDATE entries SET turn = ? WHERE name = ?"
+        self._store.executemany(query, ((turn, name) for name in names))
 
     def hold(self, guard: DerivedItem, place: RowPlace) -> Holder | None:
         """The earlier row with the same unique value, if there is one."""
@@ -127,16 +138,18 @@ class Spool:
     def windows(self, *, derived: bool) -> Iterator[list[SpooledRow]]:
         """The file's derived items, or all its others, that are still to be written, in order."""
         query = """
-            SELECT file, line, entity, item, verbatim, source, rowid, before, resent
-            FROM entries WHERE guard = ? AND NOT written
+            SELECT file, line, entity, item, verbatim, source, rowid, before, resent, turn
+            FROM entries WHERE guard = ? AND NOT written ORDER BY turn, rowid
         """
-        window, size = [], 0
+        window, size = list[SpooledRow](), 0
         for file, line, entity, content, *rest in self._store.execute(query, (derived,)):
             place, item = RowPlace(self._files[file], line), marshal.loads(content)
-            window.append(SpooledRow(place, item, self._design.entities.get(entity), *rest))
-            size += len(content)
-            if len(window) == WINDOW_ROWS or size > WINDOW_BYTES:
+            row = SpooledRow(place, item, self._design.entities.get(entity), *rest)
+            is_full = len(window) >= WINDOW_ROWS or size > WINDOW_BYTES
+            if is_full and not (row.turn and row.turn == window[-1].turn):
                 yield window
                 window, size = [], 0
+            window.append(row)
+            size += len(content)
         if window:
             yield window

@@ -1,14 +1,15 @@
 """Writes checked rows, each in the cheapest way that keeps the table right."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 
 from singletable import limits, runtime
 from singletable.admin.load.checks import Checks, derived_held, homes, key_values, vacancy
 from singletable.admin.load.spool import Holder, SpooledRow
 from singletable.codec.wire import Item, item_size, key_text, same_items
-from singletable.compiler.design import Design
+from singletable.compiler.design import Design, Identity
 from singletable.errors import AlreadyExists, OutcomeUnknown, SingleTableError
 from singletable.runtime import (
     Action,
@@ -46,9 +47,16 @@ class Restore(Write):
         super().__init__(context.items(row.entity), key_values(context, row), key)
         self.row, self.checks = row, checks
         self.reads_first = checks.overwrite
+        self.keeps = "nothing" if checks.takes_as_is(row) else "counts"
+        self.forerunner: _Forerunner | None = None
         self.claims = checks.claims(row)
         formers = ((each, checks.spool.former_owner(each.key)) for each in self.claims)
         self.handed_over = [each.of_owner(owner) for each, owner in formers if owner]
+
+    @property
+    def parent_keys(self) -> dict[Identity, Item]:
+        relations = self.items.relations if self.keeps != "nothing" else None
+        return relations.parents_named_in(self.item) if relations else {}
 
     @property
     def footprint(self) -> Footprint:
@@ -58,6 +66,8 @@ class Restore(Write):
     def prepare(self, plan: WritePlan) -> Prepared:
         checks, stored = self.checks, plan.stored(self.key)
         claims = [each.claim() for each in self.claims]
+        if self.forerunner and self.forerunner.has_put:
+            return Prepared([Action(self.key, (), self.item)], None, self._releases({}) + claims)
         if checks.overwrite:
             action = self._replacing(stored or {})
             return Prepared([action], None, self._releases(stored or {}) + claims)
@@ -93,6 +103,21 @@ class Restore(Write):
         return [each.release() for each in freed + self.handed_over]
 
 
+class _Forerunner(Write):
+    """Puts a row of a cycle where it is absent, for the others to point at before it can itself."""
+
+    operation = "load"
+    keeps = "children"
+
+    def __init__(self, restore: Restore) -> None:
+        super().__init__(restore.items, restore.key_values, restore.key)
+        self.item, self.has_put, restore.forerunner = restore.item, False, self
+
+    def prepare(self, plan: WritePlan) -> Prepared:
+        self.has_put = not plan.read(self.key)
+        return Prepared([Action(self.key, (), self.item)] if self.has_put else [])
+
+
 class Writer:
     """Writes windows of rows. However one ends, `written` and `doubted` hold its rows' numbers."""
 
@@ -119,7 +144,21 @@ class Writer:
         steps = [runtime.commit_packed(self._packer, each, self._note, lanes) for each in shards]
         run(together(steps, self.context.concurrency))
         for writes in self._by_shard(ways["in order"]):
-            run(runtime.commit_packed(self._packer, writes, self._note))
+            self._write_in_order(writes)
+
+    def _write_in_order(self, writes: Sequence[Restore]) -> None:
+        sizes = Counter(write.row.turn for write in writes)
+        cycles = {turn for turn, size in sizes.items() if turn and size > 1}
+        for cycle, group in groupby(writes, lambda w: w.row.turn if w.row.turn in cycles else 0):
+            some = list(group)
+            if not cycle:
+                run(runtime.commit_packed(self._packer, some, self._note))
+                continue
+            try:
+                run(runtime.commit_together(self.context, [*map(_Forerunner, some), *some]))
+            except SingleTableError as error:
+                self._note(some, error)
+            self._note(some, None)
 
     def _way(self, row: SpooledRow) -> str:
         if self._needs_restore(row):

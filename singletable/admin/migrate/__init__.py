@@ -1,7 +1,8 @@
 """Takes a table's items from any revision in a lock to the model's."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -14,11 +15,13 @@ from singletable.admin.migrate.functions import Fill, Instruction, drop, fill, t
 from singletable.admin.migrate.path import MigrationPath
 from singletable.admin.migrate.upgrade import Options
 from singletable.admin.record import Records, RevisionRecord
+from singletable.admin.repair.census import Census
 from singletable.admin.repair.gaps import Gaps
 from singletable.admin.repair.ledger import Ledger
-from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, whole_read_units
+from singletable.admin.repair.pacing import PACED_PAGE_ITEMS, Pacer, paced_pages, whole_read_units
 from singletable.admin.repair.planner import Repair
 from singletable.admin.repair.problems import Problem, Problems
+from singletable.admin.repair.recounter import relation_verdicts
 from singletable.admin.repair.repairer import Repairer
 from singletable.admin.tables import describe, scan_pages, tables_of
 from singletable.codec.slot import digest
@@ -89,7 +92,9 @@ def migrate(
         saved = Checkpoint(Path(checkpoint), digest(job), result, final=final)
         unread = saved.remaining(unread)
     page_size = PACED_PAGE_ITEMS if page_size is None and read_rate else page_size
-    with closing(Ledger()) as ledger:
+    covered = entities is None and (only_segments is None or len(shares) == segments)
+    with ExitStack() as stack:
+        ledger = stack.enter_context(closing(Ledger()))
         repairer = Repairer(
             context,
             expectations,
@@ -100,7 +105,8 @@ def migrate(
             reads=reads,
             writes=writes,
         )
-        pages = _Pages(context.design, expectations, repairer, ledger, result)
+        census = stack.enter_context(closing(Census(context, targets, repairer.fetch)))
+        pages = _Pages(context.design, expectations, repairer, ledger, census, result)
         for page in scan_pages(
             context, segments, segments=unread, consistent=True, page_size=page_size
         ):
@@ -112,9 +118,11 @@ def migrate(
             result.totals.update(scanned=len(page.items), read_units=reads.units - units_before)
             if saved:
                 saved.passed(page)
+        if covered and census.recounts:
+            scan = partial(paced_pages, context, targets, segments, page_size, reads, progress)
+            pages.count_children(context, scan, writes if write else None)
     if saved:
         saved.finish()
-    covered = entities is None and (only_segments is None or len(shares) == segments)
     record = RevisionRecord(path.digests, sorted(result.left))
     if write and final and covered and not result.failed and records.write(record):
         result.recorded = result.revision
@@ -163,6 +171,7 @@ class _Pages(NamedTuple):
     expectations: MigrationExpectations
     repairer: Repairer
     ledger: Ledger
+    census: Census
     result: MigrationResult
 
     def migrate(self, page: ScanPage) -> Iterator[int]:
@@ -180,7 +189,22 @@ class _Pages(NamedTuple):
                     self._fail(page.target.table_name, repair)
             for item in (item for items in left.values() for item in items):
                 self.result.left.update(self.expectations.leftovers(item))
+                self.census.note(page.target, item)
             yield len(some)
+
+    def count_children(
+        self, context: Context, scan: Callable[[], Iterable[ScanPage]], writes: Pacer | None
+    ) -> None:
+        """Once every page is done. Without `writes`, it only says what it would count."""
+        for page in scan() if self.result.resumed else ():
+            for item in page.items:
+                self.census.note(page.target, item)
+        for verdict, is_mended in relation_verdicts(context, self.census, scan, writes):
+            if is_mended or (verdict.problem.fixable and not writes):
+                self.result.totals["recounted"] += 1
+            else:
+                self.result.totals["failed"] += 1
+                self.result.problems.add(verdict.as_problem())
 
     def _fail(self, table: str, repair: Repair) -> None:
         # An item that stands in another's way is met a second time.

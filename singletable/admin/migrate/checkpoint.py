@@ -26,7 +26,7 @@ class MigrationResult:
     changes: list[DesignChange]
     problems: Problems
     resumed: bool = False
-    # scanned, guards_added, guards_removed, failed, read_units, write_units
+    # scanned, guards_added, guards_removed, recounted, failed, read_units, write_units
     totals: Counter[str] = field(default_factory=Counter)
     rewritten: Counter[str] = field(default_factory=Counter)
     moved: Counter[str] = field(default_factory=Counter)
@@ -41,9 +41,9 @@ class MigrationResult:
 
     @property
     def changed(self) -> int:
-        """Items and guards that are written or deleted. 0 once nothing is left to do."""
-        guards = self.totals["guards_added"] + self.totals["guards_removed"]
-        return self.rewritten.total() + self.moved.total() + self.transformed.total() + guards
+        """Items, guards and counts that are written or deleted. 0 once nothing is left to do."""
+        others = sum(self.totals[n] for n in ("guards_added", "guards_removed", "recounted"))
+        return self.rewritten.total() + self.moved.total() + self.transformed.total() + others
 
     @property
     def failed(self) -> int:

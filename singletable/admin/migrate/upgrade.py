@@ -138,7 +138,8 @@ class Upgrade:
             return self._obsolete - {name for each in self._past.formers for name in each.templates}
         # A digest without the fields that it vouches for would pass stale ones, should they return.
         digests = {name for name, of in self._former.digests.items() if of & self._drops}
-        return self._obsolete | self._drops | digests | self._former.spent(stored)
+        counts = set(filter(is_relation_attribute, stored)) - self.entity.relation_attributes
+        return self._obsolete | self._drops | digests | counts | self._former.spent(stored)
 
     def _read(self, stored: Item, *, lenient: bool = False) -> _Reading:
         """A `lenient` reading goes on without the value of a fill that raises."""
@@ -249,6 +250,7 @@ class Upgrade:
         freed = releases(self._past.guards(complete), wanted)
         watched = self._watched | stored.keys() if filled else self._watched
         asked = attributes_following(items, filled) | reading.replaced | self._drops
+        asked |= set(filter(is_relation_attribute, erased))
         dropped = sorted(self._drops & erased & stored.keys())
         expected = Expected(self.entity, values, item, watched, wanted, wanted, freed)
         return expected._replace(

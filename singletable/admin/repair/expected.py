@@ -124,7 +124,7 @@ class ModelExpectations:
         self._gaps = gaps
         self._design = context.design
         self.rules: Collection[str] = {
-            r.name for e in self._design.entities.values() for r in e.derived
+            name for entity in self._design.entities.values() for name in entity.unique
         }
 
     def of(self, stored: Item) -> Expected | None:

@@ -3,9 +3,13 @@
 import math
 import threading
 import time
+from collections.abc import Callable, Iterator, Sequence
 
+from singletable.admin.tables import scan_pages
+from singletable.codec.wire import item_size
 from singletable.errors import InvalidRequest
 from singletable.limits import read_units
+from singletable.runtime import Context, ScanPage, Target, segments_of
 
 # Under a read rate, pages are kept small: a full one takes 256 units at once.
 PACED_PAGE_ITEMS = 100
@@ -40,3 +44,24 @@ class Pacer:
 
 def whole_read_units(size: int, *, consistent: bool) -> int:
     return math.ceil(read_units(size, consistent=consistent))
+
+
+def paced_pages(
+    context: Context,
+    targets: Sequence[Target],
+    segments: int,
+    page_size: int | None,
+    reads: Pacer,
+    progress: Callable[[int], object] | None,
+    *,
+    consistent: bool = True,
+) -> Iterator[ScanPage]:
+    """Every page of the tables, at the rate of `reads`. `progress` is told of each afterwards."""
+    unread = segments_of(targets, segments)
+    for page in scan_pages(
+        context, segments, segments=unread, consistent=consistent, page_size=page_size
+    ):
+        reads.wait(whole_read_units(sum(map(item_size, page.items)), consistent=consistent))
+        yield page
+        if progress:
+            progress(len(page.items))

@@ -8,6 +8,7 @@ from singletable import runtime
 from singletable.admin.repair.expected import Expectations, Expected, Replacement, Unrepairable
 from singletable.admin.repair.ledger import Ledger
 from singletable.admin.repair.problems import ItemProblem
+from singletable.admin.repair.related import related_writes
 from singletable.codec.wire import Item, key_text
 from singletable.compiler.design import OWNER, EntityDesign, Identity
 from singletable.errors import InvalidRequest
@@ -19,6 +20,7 @@ from singletable.runtime import (
     Prepared,
     Requirement,
     Target,
+    Write,
     WritePlan,
     classify,
 )
@@ -129,9 +131,23 @@ class RepairPlanner:
 
     def _planned(self, repair: Repair) -> Repair:
         self._found[self._design.identity(repair.stored)] = repair.stored
-        plan = WritePlan(self._design, self._found, self._context.now())
-        plan.add(0, Prepared([*repair.own.values()], derived=repair.derived))
-        repair.actions, repair.units = [each.action for each in plan.actions()], plan.write_units()
+        writes, source = list[Write](), repair.replacement or repair.expected
+        if source and repair.own and self._design.relations and not repair.is_blocked:
+            writes += related_writes(self._context, repair.stored, source, repair.own)
+        unread = runtime.keys_to_read(self._design, writes)
+        while True:
+            if unread:
+                self._found |= self._fetch(k for at, k in unread.items() if at not in self._found)
+            plan = WritePlan.of(self._design, writes, self._found, self._context.now())
+            if not (unread := plan.unread):
+                break
+        repair.faults += (ItemProblem("refused", str(error)) for error in plan.errors.values())
+        taken = {self._design.identity(write.key) for write in writes}
+        others = [action for place, action in repair.own.items() if place not in taken]
+        plan.add(len(writes), Prepared(others, derived=repair.derived))
+        if not plan.errors:
+            repair.actions = [each.action for each in plan.actions()]
+            repair.units = plan.write_units()
         return repair
 
     def _is_held(self, entity: EntityDesign | None, item: Item) -> bool:
@@ -170,7 +186,8 @@ class RepairPlanner:
     def _complete(self, repair: Repair, expected: Expected) -> None:
         stored, key = repair.stored, self._design.key_of(repair.stored)
         if repair.moves:
-            unmoved = self._as_read(stored, {*stored, *expected.watched}, expected.entity)
+            watched = {*stored, *expected.watched, *expected.entity.relation_attributes}
+            unmoved = self._as_read(stored, watched, expected.entity)
             self._add(repair, Action(key, unmoved, deletes=True))
             self._arrive(repair, expected)
         elif repair.rewrites:
@@ -362,7 +379,7 @@ class RepairPlanner:
         expected = self._owners.get(self._design.identity(owner)) if owner else None
         if expected is None:
             return self._expectations.rules
-        return {*(rule.name for rule in expected.entity.derived), *expected.former_rules}
+        return {*expected.entity.unique, *expected.former_rules}
 
     def _still_as_read(self, key: Item) -> Action:
         stored, expected = self._at(key), self._owners.get(self._design.identity(key))

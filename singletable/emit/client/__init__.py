@@ -32,9 +32,9 @@ TEMPLATE_NAMES = (
     *("get", "ref", "update", "upsert", "patch", "delete", "move", "require", "close"),
 )
 LIBRARY = {
-    "collections.abc": ("AsyncGenerator", "Generator"),
+    "collections.abc": ("AsyncGenerator", "Generator", "Iterable"),
     "contextlib": ("asynccontextmanager", "contextmanager"),
-    "builtins": ("bool", "int", "object", "str"),
+    "builtins": ("bool", "int", "list", "object", "str"),
     "typing": (
         "TYPE_CHECKING",
         "Any",
@@ -75,6 +75,15 @@ class EntityFace(NamedTuple):
     subject: str  # one item, in a docstring
     versioned: bool
     has_unique: bool
+    relations: list["RelationFace"]
+    errors: dict[str, list[str]]  # by kind of write, those that its relations add
+
+
+class RelationFace(NamedTuple):
+    name: str
+    parent: str
+    parent_label: str
+    by: dict[str, str]
 
 
 class PatternFace(NamedTuple):
@@ -101,7 +110,7 @@ def render_client(design: Design, model_module: str, table_variable: str) -> str
     types = TypeWriter(names)
     fields = FieldWriter(names, types)
     entities = [
-        _entity_face(entity, models[entity.model], names, types, fields)
+        _entity_face(design, entity, models, names, types, fields)
         for entity in design.entities.values()
     ]
     homes = {name: module for module, members in LIBRARY.items() for name in members}
@@ -114,7 +123,11 @@ def render_client(design: Design, model_module: str, table_variable: str) -> str
         "transaction_class": names.define(f"{client}Transaction"),
         "table": table,
         "entities": entities,
-        "patterns": [_pattern_face(plan, models, types) for plan in design.plans.values()],
+        "patterns": [
+            _pattern_face(plan, models, types)
+            for plan in design.plans.values()
+            if not plan.relation
+        ],
         # A pattern or an entity may have that name.
         "closes": "close" not in {*design.plans, *(entity.attribute for entity in entities)},
         "has_references": any(entity.references for entity in entities),
@@ -147,6 +160,7 @@ def _reserved(design: Design, client: str) -> set[str]:
         *(client, f"Async{client}", *CLIENT_MEMBERS, *TEMPLATE_NAMES, *design.plans),
         *map(repository_name, entities),
         *(name for each in entities for name in lookup_names(each)),
+        *(name for each in design.relations for name in (f"{each.name}_of", f"of_{each.name}")),
         *(name for each in entities for name in entity_class_names(each) if name != each.label),
         *field_names(entity.codec.record for entity in entities),
     }
@@ -174,9 +188,14 @@ def _import_models(design: Design, names: Namespace) -> dict[type, str]:
 
 
 def _entity_face(
-    entity: EntityDesign, model: str, names: Namespace, types: TypeWriter, fields: FieldWriter
+    design: Design,
+    entity: EntityDesign,
+    models: dict[type, str],
+    names: Namespace,
+    types: TypeWriter,
+    fields: FieldWriter,
 ) -> EntityFace:
-    declared = entity.codec.fields
+    declared, model = entity.codec.fields, models[entity.model]
 
     def arguments(wanted: Iterable[str]) -> dict[str, str]:
         return {argument_name(n): types.present(declared[n].info.annotation) for n in wanted}
@@ -213,7 +232,27 @@ def _entity_face(
         + (f" with this {listed(entity.primary.fields)}" if entity.primary.fields else ""),
         entity.version is not None,
         bool(entity.unique),
+        [
+            RelationFace(each.name, models[parent.model], parent.label, arguments(each.via))
+            for each in entity.parents
+            for parent in [design.entities[each.parent]]
+        ],
+        _relation_errors(entity),
     )
+
+
+def _relation_errors(entity: EntityDesign) -> dict[str, list[str]]:
+    is_child, is_parent = (
+        any(r.enforced for r in each) for each in (entity.parents, entity.children)
+    )
+    write = ["MissingParent"] if is_child else []
+    write += ["BeingDeleted"] if is_child or is_parent else []
+    is_restricted = any(each.on_delete == "restrict" for each in entity.children)
+    return {
+        "write": write,
+        "delete": ["HasChildren"] if is_restricted else [],
+        "move": [*write, "HasChildren"] if entity.children else write,
+    }
 
 
 def _first_paragraph(model: type[BaseModel]) -> str:

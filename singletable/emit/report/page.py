@@ -21,7 +21,7 @@ from singletable.compiler.names import client_name
 from singletable.compiler.sharding.design import shards_text, strategy_text, tables_reached
 from singletable.emit import outline
 from singletable.emit.environment import template_environment
-from singletable.emit.relations import infer_relations
+from singletable.emit.relations import relations_to_draw
 from singletable.emit.report import diagram, figures, prose
 from singletable.emit.report.highlights import Highlights
 from singletable.emit.report.masks import MASK, is_masked
@@ -59,7 +59,7 @@ def render_report(
         blocks=prose.blocks_of,
     )
     style, script = _asset("report.css"), "".join(map(_asset, SCRIPTS))
-    relations = infer_relations(design)
+    relations = relations_to_draw(design)
     sample = None if items is None else ReportSample(design, items, now)
     return environment.get_template("page.html.j2").render(
         design=design,

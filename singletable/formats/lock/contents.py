@@ -26,6 +26,7 @@ from singletable.compiler.design import (
     IndexDesign,
     KeyDesign,
     Plan,
+    RelationDesign,
     UniqueDesign,
     When,
 )
@@ -39,8 +40,10 @@ from singletable.formats.lock.format import (
     LockedKey,
     LockedPattern,
     LockedRecord,
+    LockedRelation,
     LockedRules,
     LockedSharding,
+    LockedTotal,
     LockedType,
     LockedUnique,
 )
@@ -216,6 +219,22 @@ def _entity(entity: EntityDesign, records: "_Records") -> LockedEntity:
         version=entity.version,
         ttl=entity.ttl,
         reference=entity.reference,
+        relations={each.name: _relation(entity, each) for each in entity.parents},
+    )
+
+
+def _relation(child: EntityDesign, relation: RelationDesign) -> LockedRelation:
+    totals = {
+        each.field: LockedTotal(summed=each.summed, when=_when(child, each.when))
+        for each in sorted(relation.totals, key=lambda total: total.field)
+    }
+    return LockedRelation(
+        parent=relation.parent,
+        via=dict(sorted(relation.via.items())),
+        on_delete=relation.on_delete,
+        totals=totals,
+        copies=dict(sorted(relation.copies.items())),
+        enforced=relation.enforced,
     )
 
 

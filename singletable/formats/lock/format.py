@@ -12,6 +12,7 @@ from singletable.codec.wire import Wire
 from singletable.codec.wire_json import from_plain
 from singletable.forms import built_in
 from singletable.schema.keys import KeyType
+from singletable.schema.relations import OnDelete
 
 LOCK_VERSION = 3
 NULL: Wire = {"NULL": True}
@@ -119,6 +120,20 @@ class LockedUnique(LockPart):
         return " ".join(parts)
 
 
+class LockedTotal(LockPart):
+    summed: str | None = None
+    when: dict[str, tuple[dict[str, Any], ...]] = {}
+
+
+class LockedRelation(LockPart):
+    parent: str
+    via: dict[str, str]
+    on_delete: OnDelete = "restrict"
+    totals: dict[str, LockedTotal] = {}
+    copies: dict[str, str] = {}
+    enforced: bool = True
+
+
 class LockedEntity(LockedRecord):
     model: str
     primary_key: LockedKey
@@ -128,6 +143,7 @@ class LockedEntity(LockedRecord):
     ttl: str | None = None
     reference: bool = False
     fills: tuple[LockedFill, ...] = ()
+    relations: dict[str, LockedRelation] = {}  # those in which it is the child
 
     def fill_of(self, field: str) -> LockedFill | None:
         return next((each for each in self.fills if field in each.fields), None)

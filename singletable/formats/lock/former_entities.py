@@ -115,6 +115,13 @@ def former_entities(lock: Lock) -> Mapping[str, FormerEntity]:
         keys = entity.index_keys
         named = {entity.version, entity.ttl, *(name for key in keys.values() for name in key.when)}
         named.update(name for fill in entity.fills for name in fill.fields)
+        for relation in entity.relations.values():
+            totals, parent = relation.totals, lock.entities[relation.parent]
+            named.update(
+                relation.via, relation.copies, *([t.summed, *t.when] for t in totals.values())
+            )
+            for name in (*relation.via.values(), *relation.copies.values(), *totals):
+                parent.attribute(name)
         for was in filter(None, (fill.was for fill in entity.fills)):
             shapes.fill(Record(dict, dict), was)
         if unknown := (named - {None, *entity.fields}) | (keys.keys() - lock.indexes.keys()):

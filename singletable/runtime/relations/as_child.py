@@ -35,8 +35,9 @@ class ChildSide:
         links, stamp = self.links, self._relation.on_child
         old, new = links.of(draft.before), links.of(draft.after)
         is_served = draft.write.job is not None and draft.write.job.relation == self._relation
+        is_uncounted = draft.replaces and stamp not in draft.before
         is_steady = old == new and not (
-            draft.moves or (self._copies and draft.writes(self._copies))
+            draft.moves or is_uncounted or (self._copies and draft.writes(self._copies))
         )
         if draft.leaves or not is_steady or is_served or draft.writes(links.attributes):
             draft.watch(links.watched(draft.before))
@@ -92,9 +93,8 @@ class ChildSide:
             raise draft.plan.doubted(MissingParent(message, relation.name, self._child.label))
         if new and DELETE_MARK in parent and not (old and old.key == new.key):
             at = key_text(new.key or {})
-            raise BeingDeleted(
-                f"the {self._parent.label} at {at} is being deleted, and takes no new child"
-            )
+            message = f"the {self._parent.label} at {at} is being deleted, and takes no new child"
+            raise draft.plan.doubted(BeingDeleted(message))
         # A recount must count even a child that its new copies would make invalid.
         is_counting = job is not None and job.purpose == "count"
         stale = self.links.stale_copies(draft.after, parent)
@@ -116,19 +116,22 @@ class ChildSide:
             if draft.plan.design.identity(link.key) == draft.plan.design.identity(draft.write.key):
                 continue
             write = ParentWrite(link.key, [self._relation], changes)
-            if parent and not draft.write.job:
+            if parent and not draft.write.job and draft.write.keeps == "all":
                 self._validate(draft, write, parent)
             yield write
 
     def _validate(self, draft: Draft, write: ParentWrite, parent: Item) -> None:
         """Gives the write the conditions under which the parent stays valid."""
         items, counts = self._parent, Counts(self._relation, parent)
-        for field in (items.codec.fields[total.field] for total in self._relation.totals):
+        for total in self._relation.totals:
+            field = items.codec.fields[total.field]
             change, rules = write.changes.get((field.attribute,)), items.codec.rules((field.name,))
             # Until a total has been counted, it may lack the very child that leaves it.
             if not change or (change < 0 and not counts.has_counted(field.attribute)):
                 continue
-            for bound in _bounds(field.attribute, rules.limits(field.info.metadata), change):
+            # Only a wrong count could go below 0.
+            limits = rules.limits(field.info.metadata) if total.summed or change > 0 else {}
+            for bound in _bounds(field.attribute, limits, change):
                 write.bounds = [*write.bounds, bound]
                 if not holds(bound.condition, parent):
                     limit = f"{items.label}.{field.name} {bound.operator} {bound.limit}"

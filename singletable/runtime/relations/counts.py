@@ -29,14 +29,8 @@ from singletable.runtime.expressions.terms import (
 )
 from singletable.runtime.items import EntityItems
 
-EPOCH, COUNT, COPY, COPIED, TOTALS, RECOUNT = (
-    "epoch",
-    "count",
-    "copy",
-    "copied",
-    "totals",
-    "recount",
-)
+EPOCH, COPY = "epoch", "copy"
+COUNT, COPIED, TOTALS, RECOUNT = "count", "copied", "totals", "recount"
 ZERO: Wire = {"N": "0"}
 Figures = dict[Path, Decimal]  # by their places in a parent's item
 

@@ -32,6 +32,7 @@ class Draft:
         self.after = self._given = self._last.applied_to(before)
         self.moves = len(prepared.actions) > 1
         self.leaves = self._first.deletes  # its key is left empty
+        self.replaces = self._last.item is not None  # it puts a whole item
         self.is_amended = False  # its model is no longer the one that the write made
         self.requirements: list[Requirement] = []
         self.derived: list[DerivedWrite] = []
@@ -42,7 +43,7 @@ class Draft:
     def writes(self, attributes: Iterable[str]) -> bool:
         """Whether it sets any of them, even to what they hold."""
         named = {clause.path[0] for clause in self._last.clauses}
-        return self._last.item is not None or not named.isdisjoint(attributes)
+        return self.replaces or not named.isdisjoint(attributes)
 
     def watch(self, attributes: Iterable[str]) -> None:
         """They must be as they were read."""
@@ -60,7 +61,7 @@ class Draft:
         names = set(attributes)
         self.set({name: self.before.get(name) for name in names})
         self._untouched |= names
-        if self._last.item is not None:
+        if self.replaces:
             self.watch(names)
 
     def amend(self, values: Mapping[str, Any]) -> None:
@@ -74,7 +75,7 @@ class Draft:
                 "a copy"
             )
         self.after, self.is_amended = item, True
-        if self._last.item is None:
+        if not self.replaces:
             self.watch(items.managed - {*items.entity.attributes_of(items.entity.totals)})
 
     def as_mark(self) -> "Prepared":
@@ -100,7 +101,7 @@ class Draft:
         prepared = self._prepared._replace(
             actions=actions, derived=[*self._prepared.derived, *self.derived]
         )
-        if self.is_amended:
+        if self.is_amended and self.write.keeps == "all":
             try:
                 model = self.items.decoder.decode(self.after)
             except InvalidStoredItem as error:

@@ -106,7 +106,19 @@ def finds_child(
     return False
 
 
-class ChildStep(Write):
+class JobWrite(Write):
+    """A write by which a job sets fields that a caller could not."""
+
+    def _rewriting(self, stored: Item, values: Mapping[str, Any]) -> Prepared:
+        """An ordinary update, with its keys, version and time."""
+        items = self.items
+        model, item = rewrite(items, stored, bind_changes(items, (), {**values, **items.stamps()}))
+        requirements = as_read(items.design, items, stored, items.managed)
+        derived = self._derived(stored, items.derived.state(self.key, vars(model)))
+        return Prepared([Action.changing(self.key, requirements, stored, item)], None, derived)
+
+
+class ChildStep(JobWrite):
     """What a job does to the child in a `row`, if that still points at the job's parent."""
 
     def __init__(self, items: EntityItems, row: Item, job: JobStep) -> None:
@@ -121,9 +133,7 @@ class ChildStep(Write):
         self.is_needed = False
         assert items.relations
         self._links = items.relations.links[job.relation.name]
-        self._parents = items.relations.parent_keys(
-            items.derived.inputs_in(row, items.derived.inputs)
-        )
+        self._parents = items.relations.parents_named_in(row)
 
     @property
     def parent_keys(self) -> dict[Any, Item]:
@@ -147,14 +157,7 @@ class ChildStep(Write):
             self._cleared or (job.purpose == "copy" and self._links.stale_copies(stored, parent))
         ):
             return Prepared([Action(self.key, requirements)], rests_on=[check])
-        model, item = rewrite(
-            items, stored, bind_changes(items, (), self._cleared | items.stamps())
-        )
-        requirements = as_read(items.design, items, stored, items.managed)
-        derived = self._derived(stored, items.derived.state(self.key, vars(model)))
-        return Prepared(
-            [Action.changing(self.key, requirements, stored, item)], None, derived, rests_on=[check]
-        )
+        return self._rewriting(stored, self._cleared)._replace(rests_on=[check])
 
     def _is_wanted(self, stored: Item, parent: Item) -> bool:
         job, counts = self._job, Counts(self._job.relation, parent)

@@ -34,12 +34,17 @@ class Relations:
         keys = (link.key for link in links if link and link.key)
         return {self._items.design.identity(key): key for key in keys}
 
+    def parents_named_in(self, item: Item) -> dict[Identity, Item]:
+        """As `parent_keys`, of an item or an index's entry."""
+        derived = self._items.derived
+        return self.parent_keys(derived.inputs_in(item, derived.inputs))
+
     def complete(self, plan: "WritePlan", prepared: "Prepared", write: "Write") -> "Prepared":
         """The write's part of the plan, with its hidden attributes and its parents' writes.
 
         Raises what a relation refuses.
         """
-        if not prepared.actions or write.operation == "require":
+        if not prepared.actions or write.operation == "require" or write.keeps == "nothing":
             return prepared
         first, stored = prepared.actions[0], plan.stored(write.key)
         if first.kind == "ConditionCheck" and not write.job:
@@ -51,7 +56,7 @@ class Relations:
         self.as_parent.require_unmarked(draft)
         if draft.leaves and not self.as_parent.may_leave(draft):
             return draft.as_mark()
-        for side in self._children:
+        for side in self._children if write.keeps != "children" else ():
             side.follow(draft)
         self.as_parent.keep(draft)
         return draft.finished()

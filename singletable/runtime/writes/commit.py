@@ -185,6 +185,9 @@ class _Commit:
             if plan.unread:
                 yield from self._read(target, plan.unread)
             else:
+                # With the writes' own items: that one exists already is the likelier fault.
+                places = (key for write in self.writes for _, key in write.places)
+                self.keys |= {self.context.design.identity(key): key for key in places}
                 check_action_count(len(self.keys))
                 found = yield from fetch_together(self.context, target, [*self.keys.values()])
                 self.known.update(zip(self.keys, found, strict=True))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from singletable.codec.wire import Wire
 from singletable.compiler.design import KeyDesign
 from singletable.runtime.derived.base import Outline
+from singletable.runtime.derived.relations import ChildRule
 from singletable.runtime.expressions.fields import locate
 from singletable.runtime.expressions.terms import Value
 from singletable.runtime.items import EntityItems
@@ -24,7 +25,9 @@ class WriteCount(NamedTuple):
 
     reads_first: bool
     own_actions: int
-    derived: dict[str, int]  # the actions of each rule, by its name
+    guards: dict[str, int]  # the actions of each unique rule, by its name
+    parents: dict[str, int]  # by their entity's stored name, those that it reads and adjusts
+    reads_twice: bool  # only its item tells which parents it has
 
 
 def count_write(
@@ -57,8 +60,18 @@ def count_write(
         moves=operation == "move",
         is_blind=operation == "put" and not reads_first,
     )
-    derived = {rule.name: rule.count(outline) for rule in items.derived.rules}
-    return WriteCount(reads_first, 2 if outline.moves else 1, derived)
+    entity, guards, parents, is_told = items.entity, {}, dict[str, int](), True
+    for rule in items.derived.rules:
+        if isinstance(rule, ChildRule) and (count := rule.count(outline)):
+            parents[rule.rule.parent] = parents.get(rule.rule.parent, 0) + count
+            is_told &= operation != "save" and rule.rule.via.keys() <= {*entity.primary.fields}
+            is_told &= count == 1
+        elif rule.name in entity.unique:
+            guards[rule.name] = rule.count(outline)
+    is_whole = operation == "create" or (operation == "put" and outline.comes_or_goes)
+    return WriteCount(
+        reads_first, 2 if outline.moves else 1, guards, parents, not (is_told or is_whole)
+    )
 
 
 def _update_reads(

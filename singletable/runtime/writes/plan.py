@@ -215,7 +215,9 @@ class WritePlan:
         positions, actions, entities = zip(*parts, strict=True)
         key, stored, item = actions[0].key, self._known[identity], self._pending[identity]
         managed = (
-            n for items in entities for n in (*items.managed, *items.entity.relation_attributes)
+            name
+            for items in filter(None, entities)
+            for name in (*items.managed, *items.entity.relation_attributes)
         )
         # An extra that is absent is among none of those.
         tested = attributes_in(*(each.condition for a in actions for each in a.requirements))
@@ -230,10 +232,8 @@ class WritePlan:
 def keys_to_read(design: Design, writes: Sequence["Write"]) -> dict[Identity, Item]:
     """The items that must be read before these writes can be planned."""
     own = {design.identity(write.key): write.key for write in writes if write.reads_first}
-    for write in (each for each in writes if each.items.entity.parents):
-        # Any other write may turn out to leave its parents alone.
-        if write.operation in ("create", "put", "delete", "move") or write.job:
-            own |= write.parent_keys
+    for write in (each for each in writes if each.items.entity.parents and each.reads_parents):
+        own |= write.parent_keys
     return own | _shared_keys(design, writes)
 
 

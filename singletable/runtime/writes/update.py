@@ -103,6 +103,10 @@ class Update(KeyedWrite):
         self.direct = None if must_read else self._direct()
         self.reads_first = self.direct is None
 
+    @property
+    def reads_parents(self) -> bool:
+        return any(not self.touched.isdisjoint(each.inputs) for each in self.items.entity.parents)
+
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.present() + self._asked(needs, stored)
         if stored is not None:

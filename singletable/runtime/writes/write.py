@@ -39,6 +39,9 @@ class Write:
     operation: str
     item: Item | None = None  # what it stores, where that needs no stored item
     job: JobStep | None = None  # None for a write of the caller's
+    # How much of its relations it keeps. "counts": all but bounds and validators, which its caller
+    # has checked. "children": a later write of the same commit joins it to its parents.
+    keeps: Literal["all", "counts", "children", "nothing"] = "all"
 
     def __init__(
         self,
@@ -78,6 +81,11 @@ class Write:
         """Those of its item's parents, as far as its values tell."""
         relations = self.items.relations
         return relations.parent_keys(self.key_values) if relations else {}
+
+    @property
+    def reads_parents(self) -> bool:
+        """Whether it is likely to need them. If not, they are read once it turns out to."""
+        return self.operation not in ("save", "require")
 
     @property
     def footprint(self) -> Footprint:

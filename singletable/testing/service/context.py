@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from singletable.testing.service.error_replies import (
     BadKey,
+    Conflict,
     ErrorReply,
     Json,
     cancellation_reason,
@@ -87,13 +88,14 @@ class RequestContext:
     meter: Meter
     processed: Callable[[int], int]
     """How many of a batch's entries to process, given how many it has."""
+    view: Callable[[TableStore], StoredTable] = StoredTable
 
     def table(self, name: str) -> StoredTable:
         if not name.startswith("arn:"):
             check_name("tableName", name)
         if (table := self.find_table(name)) is None:
             raise ErrorReply("ResourceNotFoundException", "Requested resource not found")
-        return StoredTable(table)
+        return self.view(table)
 
 
 def check_name(member: str, name: str) -> None:
@@ -103,16 +105,16 @@ def check_name(member: str, name: str) -> None:
 
 
 def transaction_actions(makers: Sequence[Callable[[], Action]]) -> list[Action]:
-    """Make each action. A bad key cancels the transaction; any other mistake refuses it."""
+    """Make each action. A bad key or a conflict cancels the transaction; any other refuses it."""
     actions: list[Action] = []
-    bad_keys: dict[int, BadKey] = {}
+    refusals: dict[int, ErrorReply] = {}
     for position, make in enumerate(makers):
         try:
             actions.append(make())
-        except BadKey as bad_key:
-            bad_keys[position] = bad_key
-    if bad_keys:
-        raise cancelled([cancellation_reason(bad_keys.get(n)) for n in range(len(makers))])
+        except (BadKey, Conflict) as refusal:
+            refusals[position] = refusal
+    if refusals:
+        raise cancelled([cancellation_reason(refusals.get(n)) for n in range(len(makers))])
     return actions
 
 

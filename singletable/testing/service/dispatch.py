@@ -13,6 +13,7 @@ from typing import Protocol
 from singletable.testing.service import reads, writes
 from singletable.testing.service.context import Meter, RequestContext
 from singletable.testing.service.error_replies import ErrorReply, Json, check_length, invalid
+from singletable.testing.service.lag import Commit, Lag, LaggingTable
 from singletable.testing.service.tables import TableStore
 
 _OPERATIONS: dict[str, Callable[[RequestContext, Json], Json]] = {
@@ -85,6 +86,9 @@ class Call:
     """Whether CreateTable accepts a table that it has already made from the same parameters."""
     wire_bytes: int = 0
     """The length of the request's body."""
+    lag: Lag | None = None
+    commit: Commit | None = None
+    """Where its writes are noted, if they are to reach their items one at a time."""
 
     @property
     def url(self) -> str:
@@ -126,6 +130,8 @@ class Call:
         context = RequestContext(
             partial(self.service.table, self.region), Meter(self.parameters), processed
         )
+        if self.lag:
+            context.view = partial(LaggingTable, self.lag, self.region, self.operation, self.commit)
         frames = sys.getrecursionlimit()
         sys.setrecursionlimit(frames + _PARSER_FRAMES)
         try:
@@ -155,4 +161,7 @@ class Call:
                 "IdempotentParameterMismatchException",
                 "The request uses the same client token as a previous, but non-identical request.",
             )
+        if self.lag:
+            # Its sender is told of success only once every item has it.
+            self.lag.commits.clear()
         return {}

@@ -47,6 +47,13 @@ class BadKey(ErrorReply):
         super().__init__("ValidationException", message)
 
 
+class Conflict(ErrorReply):
+    """Another transaction is at work on the item."""
+
+    def __init__(self) -> None:
+        super().__init__("TransactionConflictException", "Transaction is ongoing for the item")
+
+
 def invalid(message: str) -> ErrorReply:
     return ErrorReply("ValidationException", message)
 
@@ -75,7 +82,7 @@ def cancellation_reason(refusal: ErrorReply | None) -> Json:
     """What a cancelled transaction says of an action, given the action's refusal if it has one."""
     if refusal is None:
         return {"Code": "None"}
-    code = "ValidationError" if refusal.code == "ValidationException" else "ConditionalCheckFailed"
+    code = refusal.code.replace("ValidationException", "ValidationError").removesuffix("Exception")
     return {"Code": code, "Message": refusal.message, **refusal.members}
 
 

@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 from models import daintree
 from singletable import Index, Key, Table, check
 from singletable.compiler.compile import compile_table
-from singletable.emit.relations import infer_relations
+from singletable.emit.relations import relations_to_draw
 from singletable.emit.report import diagram, figures
 from singletable.emit.report.page import render_report
 from singletable.emit.report.sample import ReportSample
@@ -163,7 +163,7 @@ def test_boxes_of_the_diagram_never_overlap_even_in_a_cycle(size):
         node = create_model(f"Node{number}", **{own: str, other: str})
         table.entity(Key(f"N{number}#{{{own}}}", "N"))(node)
     for design in map(compile_table, (table, daintree.table)):
-        relations = infer_relations(design)
+        relations = relations_to_draw(design)
         drawing, *others = diagram.draw(design, relations)
         boxes = sum(len(each.boxes) for each in (drawing, *others))
         assert (boxes, len(drawing.links)) == (len(design.entities), len(relations))
@@ -179,7 +179,7 @@ def test_the_labels_of_many_relations_keep_apart_and_inside_the_drawing():
         table.entity(Key(f"S{n}#{{{name}}}", "S"))(create_model(f"Spoke{n}", **{name: str}))
     table.entity(Key("H#{hub_id}", "H"))(create_model("Hub", hub_id=str, **ids))
     design = compile_table(table)
-    [drawing] = diagram.draw(design, infer_relations(design))
+    [drawing] = diagram.draw(design, relations_to_draw(design))
     heights = sorted(line.y for link in drawing.links for line in link.label)
     assert len(heights) == 16
     assert min(b - a for a, b in pairwise([0, *heights])) >= diagram.LABEL_LINE

@@ -1,0 +1,198 @@
+"""The calls that the relations machine draws, each with the writes that it means."""
+
+from collections.abc import Callable
+from contextlib import closing
+from decimal import Decimal
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+from singletable import attr
+from singletable.admin.audit import audit
+from singletable.admin.repair.census import Census, Verdict
+from singletable.admin.repair.pacing import Pacer, paced_pages
+from singletable.admin.repair.problems import ItemProblem
+from singletable.admin.repair.recounter import relation_verdicts
+from singletable.admin.tables import tables_of
+from singletable.runtime import fetch_consistently
+from singletable.transport.sync_driver import run
+from tests.runtime.relations.world import IDS, Intent, key_fields, own_fields
+
+POINTERS = {"in_project": "pq", "assignee": "mn", "reply_to": "xyz", "inside": "efg"}
+KINDS = ["create"] * 4 + ["delete"] * 3 + ["update"] * 4 + ["put", "save", "upsert", "move"]
+
+
+class Call(NamedTuple):
+    text: str
+    run: Callable
+    groups: tuple | list = ()  # of writes that are applied together
+    cascades: bool = True
+    is_job: bool = False
+    matches: Callable = lambda key, row: False  # the rows that a query's delete may take
+
+
+def keys_of(entity):
+    return [(entity, *values) for values in product(*IDS[entity].values())]
+
+
+def first_keys(machine):
+    for key in (key for entity in IDS for key in keys_of(entity) if key[1] != "b"):
+        if key[0] == "Org" or machine.rng.random() < (0.3 if key[0] == "Comment" else 0.7):
+            yield key
+
+
+def _key(machine, entity, *, exists):
+    """Mostly one that exists, or that could be created."""
+    rng, keys = machine.rng, keys_of(entity)
+    parent = {"Comment": lambda k: ("Task", *k[1:3])}.get(entity, lambda k: ("Org", k[1]))
+    placed = [k for k in keys if entity in ("Org", "Folder") or parent(k) in machine.state]
+    likely = [key for key in placed if (key in machine.state) == exists]
+    # Few keys take most writes.
+    likely = [key for key in likely if key[1] != "b" or rng.random() < 0.15]
+    return rng.choice(likely if likely and rng.random() < 0.9 else keys)
+
+
+def _value(machine, name):
+    if name == "name":
+        return f"n{next(machine.names)}"
+    choices = {"status": ["open", "done"], "hours": [Decimal(0), Decimal(1), Decimal("2.5")]}
+    return machine.rng.choice(choices.get(name) or [None, *POINTERS[name]])
+
+
+def intent(machine, kind, key=None, entity=None):
+    rng = machine.rng
+    entity = key[0] if key else entity or rng.choice(machine.focus * 4 + [*IDS])
+    key = key or _key(machine, entity, exists=kind != "create")
+    names = own_fields(key)[len(key) - 1 :]
+    if kind in ("delete", "move") and not machine.is_counted:
+        # As `diff` says, until the count: no parent of what old code has written.
+        below = (r for r in machine.rules.relations if r.parent == entity)
+        if entity in ("Org", "Project") or any(
+            machine.rules.children(machine.state, r, key) for r in below
+        ):
+            kind = "update"
+    if kind == "delete":
+        return Intent(kind, key)
+    if kind == "move" and (to := _key(machine, entity, exists=False)) != key:
+        return Intent(kind, key, {}, to)
+    if kind in ("update", "move") or (kind, entity) == ("upsert", "Comment"):
+        name = rng.choice([each for each in names if each != "reply_to"])
+        value = Decimal(1).__add__ if name == "hours" and rng.random() < 0.5 else None
+        return Intent("update", key, {name: value or _value(machine, name)})
+    return Intent(kind, key, {name: _value(machine, name) for name in names})
+
+
+def _model(machine, write):
+    """With the version that it has now, and with any value for its totals and copies."""
+    model, fields = machine.models[write.key[0]], key_fields(write.key)
+    stored = machine.db[model].get(**fields, consistent=True) if write.kind != "create" else None
+    blank = {"name": "", "status": "done", "hours": 0} if write.kind == "move" else {}
+    version = {"version": stored.version} if stored and "version" in machine.features else {}
+    ignored = {"open": 1, "tasks": 7, "folders": 7, "org_name": "?", "project_name": "?"}
+    return model(**ignored | blank | fields | version | write.values)
+
+
+def _make(machine, write, writes):
+    kind, key, values, to = write
+    repository, fields = writes[machine.models[key[0]]], key_fields(key)
+    if kind == "delete":
+        repository.delete(**fields)
+    elif kind == "move":
+        repository.move(_model(machine, write), **key_fields(to))
+    elif kind in ("update", "upsert"):
+        changes = (attr(n).add(1) if callable(v) else attr(n).set(v) for n, v in values.items())
+        getattr(repository, kind)(*changes, **fields)
+    else:
+        getattr(repository, kind)(_model(machine, write))
+
+
+def single(machine, write):
+    return Call(str(write), partial(_make, machine, write, machine.db), [[write]])
+
+
+def transaction(machine):
+    rng = machine.rng
+    writes = [intent(machine, rng.choice(KINDS)) for _ in range(rng.randint(1, 3))]
+
+    def commit():
+        with machine.db.transaction() as tx:
+            for write in writes:
+                _make(machine, write, tx)
+
+    return Call(f"a transaction of {writes}", commit, [writes], cascades=False)
+
+
+def batch(machine):
+    kind, entity = machine.rng.choice(["put", "delete"]), machine.rng.choice(machine.focus)
+    drawn = (intent(machine, kind, entity=entity) for _ in range(3))
+    writes = [*{each.key: each for each in drawn if each.kind == kind}.values()]
+    repository = machine.db[machine.models[entity]]
+
+    def send():
+        if kind == "put":
+            repository.put_many([_model(machine, write) for write in writes])
+        else:
+            repository.delete_many(key_fields(write.key) for write in writes)
+
+    return Call(f"a batch of {writes}", send, [[write] for write in writes])
+
+
+def delete_children(machine):
+    relation = machine.rng.choice(machine.rules.relations)
+    parent = _key(machine, relation.parent, exists=True)
+    holders = {theirs: ours for ours, theirs in relation.via.items()}
+    by = {holders.get(name, name): value for name, value in key_fields(parent).items()}
+    query = machine.db[machine.models[relation.child]].children_of(relation.name, **by)
+
+    def matches(key, row):
+        return row and key[0] == relation.child and relation.parent_of(row) == parent
+
+    return Call(f"a delete of each {relation.child} of {parent}", query.delete, matches=matches)
+
+
+def mend(machine):
+    def fix():
+        problems = audit(machine.db, fix=True, segments=1).problems
+        assert "orphan" not in problems.found
+        machine.is_counted |= not problems.remaining
+
+    return Call("audit --fix", fix, is_job=True)
+
+
+def recount(machine):
+    """Of parents whose counts are right, and must stay so throughout."""
+    context, entity = machine.db.context, machine.rng.choice(machine.focus)
+    items = context.items_of(machine.models[entity])
+    keys = [items.keys.primary(key_fields(key)) for key in machine.state if key[0] == entity]
+
+    def fetch(target, wanted):
+        wanted = {context.design.identity(key): key for key in wanted}
+        found = run(fetch_consistently(context, target, [*wanted.values()], None))
+        return dict(zip(wanted, found, strict=True))
+
+    def count():
+        (target,) = targets = tables_of(context)
+        scan = partial(paced_pages, context, targets, 1, 8, Pacer(), None)
+        with closing(Census(context, targets, fetch)) as census:
+            census.verdicts = lambda: (
+                Verdict(each, target, key, items.entity, ItemProblem("", "", True), True)
+                for each in census.recounts
+                for key in keys
+                if each.parent is items
+            )
+            list(relation_verdicts(context, census, scan, Pacer()))
+
+    return Call(f"a recount of each {entity}", count, is_job=True)
+
+
+def draw(machine):
+    odds = machine.rng.random()
+    if odds < (0.004 if machine.is_counted else 0.03):
+        return mend(machine)
+    if odds < 0.04:
+        return recount(machine)
+    if odds < 0.06 and machine.is_counted:
+        return delete_children(machine)
+    if odds < 0.25:
+        return batch(machine) if odds < 0.12 else transaction(machine)
+    return single(machine, intent(machine, machine.rng.choice(KINDS)))
