@@ -54,7 +54,7 @@ class Halt(NamedTuple):
     It ends after the first "deploy", after the first "migration", or after the "cleanup".
     """
 
-    what: Literal["use", "writes", "clearing", "pattern"]
+    what: Literal["use", "writes", "moves", "clearing", "pattern"]
     entity: str  # its class's name
     name: str = ""  # of the field or the pattern
     until: Literal["deploy", "migration", "cleanup"] = "migration"
@@ -63,6 +63,7 @@ class Halt(NamedTuple):
         return {
             "use": f"what uses {self.entity}",
             "writes": f"writes of {self.entity}",
+            "moves": f"moves of {self.entity}",
             "clearing": f"writes that clear {self.entity}.{self.name}",
             "pattern": f'calls of "{self.name}"',
         }[self.what]

@@ -232,7 +232,9 @@ class EntityChanges:
         }
         limits = (self._limit(kind, name, f'"{name}"') for name, kind in kinds.items())
         cleared = sorted(self._omittable(self._new, self._name, key) & self._names.keys())
-        halts = (Halt("clearing", self._label, name, "deploy") for name in cleared)
+        halts = [Halt("clearing", self._label, name, "deploy") for name in cleared]
+        # There a move adds no index key, so an item could slip behind the scan without one.
+        halts += [Halt("moves", self._label)] if self._new.shared else []
         advice = "Its patterns miss items until old code has gone and migrate has run."
         advice += READ_BACK if cleared else ""
         change = self._change("backfill", "key-added", summary, advice, "before")

@@ -87,7 +87,9 @@ class Upgrade:
 
     def has_expired(self, stored: Item, now: float) -> bool:
         """Whether no read of the model's gives it, and no other code has put its time off."""
-        is_hidden = self._items.is_expired(stored, now)
+        # Until DynamoDB deletes it, one with a former type would stop a query.
+        is_typed = all(stored.get(name, wire) == wire for name, wire in self._typed.items())
+        is_hidden = is_typed and self._items.is_expired(stored, now)
         return is_hidden and bool(
             is_gone(self._items, stored, now) or self._past.expired_by(stored, now)
         )
@@ -151,11 +153,14 @@ class Upgrade:
         forced, replaced = self._outdated(stored | found)
         edits: Edits = {}
         filled: list[str] = []
+        is_encrypted = any(map(is_ciphertext, stored.values()))
         with suppress(*[Unstorable] if lenient else []):
             if items.fills:
                 # Before anything is decrypted, since a digest is of the ciphertext.
-                due = items.fills.due(view, items.fills.given - self.entity.attributes_of(forced))
-                edits, filled = items.fills.results(due, view), [n for f in due for n in f.fields]
+                # That is bound to the key which it has, even if that is a former design's.
+                keyed = view | self._design.key_of(stored) if is_encrypted else view
+                due = items.fills.due(keyed, items.fills.given - self.entity.attributes_of(forced))
+                edits, filled = items.fills.results(due, keyed), [n for f in due for n in f.fields]
         # Whichever revision encrypted an attribute, it may have to move.
         opened = decoder.cipher.opened(stored, stored)
         view = {n: opened[n] if wire is stored.get(n) else wire for n, wire in view.items()}

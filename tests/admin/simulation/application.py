@@ -10,11 +10,12 @@ from itertools import count
 
 from pydantic import BaseModel
 
-from singletable import Database, InvalidRequest, RetryPolicy, VersionConflict, attr
+from singletable import CurlClient, Database, InvalidRequest, RetryPolicy, VersionConflict, attr
 from tests.admin.simulation.designs import COMPUTED, REQUIRED, SOON, START, TYPES, converted
 from tests.runtime.machine.cipher import Keyring
 
 IDS = 4
+CLIENT = CurlClient("us-east-1")  # it takes less CPU than boto3
 seen = Counter()
 
 
@@ -48,7 +49,7 @@ class Code:
         options = {"retry": RetryPolicy(base_delay=0), "concurrency": 1, "clock": self.world.clock}
         options["keyring"] = Keyring() if has_keyring else None
         self.has_keyring = has_keyring
-        self.db = Database(self.table, self.world.dynamodb.client, self.table_name, **options)
+        self.db = Database(self.table, CLIENT, self.table_name, **options)
         self.users = self.db[self.User]
 
     def may_write(self, name, value):
@@ -180,7 +181,7 @@ class Application:
     def move(self, code, id):
         free = [each for each in self.ids if each not in self.rows]
         # Notes go by their users' ids.
-        if not free or "notes" in self.about:
+        if not free or "notes" in self.about or any(h.what == "moves" for h in self.halts):
             return
         read, to = self.get(code, id), self.rng.choice(free)
         changes = self.within_limits(code, row := code.row_of(read))

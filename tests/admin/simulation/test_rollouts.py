@@ -22,6 +22,7 @@ from tests.runtime.machine.cipher import in_place_of_the_sdk
 NAMES = list(CHANGES)
 FIRST_CASE = int(os.environ.get("FIRST_ROLLOUT", 0))
 CASES = int(os.environ.get("ROLLOUTS", len(NAMES) + 24))
+ONCE_FAILED = (315, 731, 10806)
 # These need a function of their own to be undone, or a second table.
 ONE_WAY = {
     *("split", "entity added", "entity removed", "local index"),
@@ -43,7 +44,7 @@ def world_for(dynamodb, folder, rng, names):
 
 @pytest.mark.parametrize(
     "seed",
-    range(FIRST_CASE, FIRST_CASE + CASES),
+    dict.fromkeys([*range(FIRST_CASE, FIRST_CASE + CASES), *ONCE_FAILED]),
     ids=lambda seed: f"{seed} {NAMES[seed % len(NAMES)]}",
 )
 def test_a_rollout_loses_no_write_and_fails_no_read(dynamodb, tmp_path, seed):

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from singletable import InvalidRequest, UniqueViolation
+from singletable import InvalidRequest, UniqueViolation, UnknownItem
 from singletable.admin.audit import audit
 from singletable.admin.diff import built_history, diff
 from singletable.admin.diff.changes import Halt
@@ -107,7 +107,9 @@ class World(Application):
             return None
 
         made |= {"User": transform(code.User)(replace)} if splits or expired else {}
-        return [*made.values(), *(drop(code.User, name) for name in sorted(dropped))], dropped
+        drops = [drop(code.User, name) for name in sorted(dropped)]
+        # A value that lives on in other attributes stays in the truth.
+        return [*made.values(), *drops], dropped - code.spec.fields.keys()
 
     def migrate(self, code, functions, text, *, give_up):
         """Runs the printed command. False if it gives up after a kill."""
@@ -152,7 +154,7 @@ class World(Application):
     def move_a_shard(self, code):
         if self.tables[1:] and self.rng.random() < 0.5:
             shards = Shards(code.db, sleep=lambda seconds: None)
-            with suppress(InvalidRequest):
+            with suppress(InvalidRequest, UnknownItem):
                 shards.move(self.rng.choice("0123"), to=self.rng.choice(self.tables))
             # In place of the wait for their leases to end.
             for each in (code, *self.running):
