@@ -28,8 +28,10 @@ from singletable.admin.migrate import fill, forget, migrate, transform
 from singletable.admin.status import status
 from singletable.compiler.definition import definition_of
 from singletable.formats.dynamodb_json import item_line
+from singletable.forms import Encrypted
 from singletable.sharding import Shards
 from tests.admin.designs import Killed, before, kinds, locked, owners, put, stored, users, writes
+from tests.runtime.machine.cipher import Keyring, in_place_of_the_sdk
 
 BY_NAME = Key("NAME#{name}", "USER", index="gsi1")
 UNIQUE = {"unique": {"name": "{name}"}}
@@ -357,3 +359,29 @@ def test_copies_of_a_reference_item_get_no_random_value(dynamodb, tmp_path):
     random = fill(new.User, "token")(lambda old: str(uuid4()))
     result = migrate(dynamodb.open(new.table), old.lock(tmp_path), [random], **FINAL)
     assert (set(kinds(result)), result.changed) == ({"function-failed"}, 0)
+
+
+def test_an_expired_item_of_a_former_type_is_migrated_so_that_no_query_meets_it(dynamodb, tmp_path):
+    options = {"table": {"ttl_attribute": "ttl"}, "until": datetime}
+    old, new = (users(entity={"ttl": "until", "name": n}, **options) for n in ("user", "member"))
+    add(dynamodb, old, id="1", until=datetime(2020, 1, 1, tzinfo=UTC))
+    db = dynamodb.open(new.table)
+    assert migrate(db, locked(tmp_path, old, new), **FINAL).rewritten == {"User": 1}
+    assert list(db[new.User].scan()) == []
+
+
+def test_an_encrypted_field_with_a_fill_moves_to_a_new_key(dynamodb, tmp_path):
+    pin = Annotated[str, Stored("pin2", form=Encrypted(), was=Stored("pin"))]
+    old, new = users(pin=pin), users(key=Key("U#{id}", "USER"), pin=pin)
+    with in_place_of_the_sdk():
+        dynamodb.open(old.table, keyring=Keyring())[old.User].create(old.User(id="1", pin="7"))
+        db = dynamodb.open(new.table, keyring=Keyring())
+        assert migrate(db, locked(tmp_path, old, new), **FINAL).moved == {"User": 1}
+        assert db[new.User].get(id="1").pin == "7"
+
+
+def test_moves_pause_while_a_shared_table_gets_an_index_key(tmp_path):
+    old, new = (
+        users(*keys, table={"shared": True}) for keys in ([], [Key("{id}", "U", index="gsi1")])
+    )
+    assert "Pause moves of User." in diff(new.table, old.lock(tmp_path)).steps

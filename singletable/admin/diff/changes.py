@@ -27,7 +27,7 @@ LIMITS = {
     "unrelied-version": "do not count on the version {}, which old code does not raise",
     "kept-version": "keep the version {}, but stop counting on it",
     "unrelied-unique": "do not count on {}, which old code does not keep up",
-    "uncounted": "do not count on {}, until migrate has counted",
+    "uncounted": "do not count on {}",
     "kept-key": "keep {} and the fields in it",
     "unused-pattern": "do not call {}",
     "former-pattern": "serve {} from its former index",
@@ -54,7 +54,7 @@ class Halt(NamedTuple):
     It ends after the first "deploy", after the first "migration", or after the "cleanup".
     """
 
-    what: Literal["use", "writes", "moves", "clearing", "pattern"]
+    what: Literal["use", "writes", "deletes", "moves", "clearing", "pattern"]
     entity: str  # its class's name
     name: str = ""  # of the field or the pattern
     until: Literal["deploy", "migration", "cleanup"] = "migration"
@@ -63,6 +63,7 @@ class Halt(NamedTuple):
         return {
             "use": f"what uses {self.entity}",
             "writes": f"writes of {self.entity}",
+            "deletes": f"deletes and moves of {self.entity}",
             "moves": f"moves of {self.entity}",
             "clearing": f"writes that clear {self.entity}.{self.name}",
             "pattern": f'calls of "{self.name}"',

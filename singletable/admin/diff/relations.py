@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from singletable.admin.diff.changes import DesignChange, Halt, Limit
+from singletable.compiler.findings import listed
 from singletable.formats.lock.format import Lock, LockedEntity, LockedRelation
 
 RECOUNTS = "It holds once old code has gone, and migrate has counted."
@@ -58,10 +59,14 @@ def _changes(
     was_counted, is_counted = (bool(each and each.relation.enforced) for each in (before, after))
     if after and is_counted and not was_counted:
         yield _added(after, subject, is_enforced_now=before is not None, former=former, child=child)
-    elif was_counted and not is_counted:
+    elif before and was_counted and not is_counted:
         summary = f"{subject} is {'no longer enforced' if after else 'removed'}"
-        advice = "It stops holding with the first new code. migrate erases its counts."
-        yield DesignChange("backfill", "relation-removed", summary, advice, timing="after")
+        advice = "Old code would wait for children that new code has deleted without counting."
+        halt = Halt(
+            "writes" if before.relation.copies else "deletes", before.parent.model, "", "deploy"
+        )
+        change = DesignChange("backfill", "relation-removed", summary, advice, timing="after")
+        yield change._replace(halts=(halt,))
     elif before and after and was_counted:
         yield from _of_counted(before, after, subject, former)
     elif (before and before.relation) != (after and after.relation):
@@ -76,7 +81,9 @@ def _added(
     if child not in former and after.relation.parent not in former:
         return DesignChange("safe", "relation-added", summary, "No stored item is in it.")
     parent = after.parent.model
-    limit = Limit("uncounted", parent, "", f"{subject}, and delete or move no {parent}")
+    copied = listed(after.relation.copies.values()) if after.relation.copies else ""
+    held = f"{subject}, and delete or move no {parent}" + (copied and f", nor change its {copied}")
+    limit = Limit("uncounted", parent, "relation", held)
     advice = f"{RECOUNTS} Its plan lists any orphans."
     change = DesignChange("backfill", "relation-added", summary, advice, timing="before")
     return change._replace(limits=(limit,))

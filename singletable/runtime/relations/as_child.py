@@ -64,9 +64,9 @@ class ChildSide:
 
     def _require_possible(self, draft: Draft, old: Link | None, new: Link | None) -> None:
         identity, label = self._child.design.identity, self._child.label
-        if not new or (old and old.key == new.key and not draft.moves):
+        if not draft.after or ((old and old.key) == (new and new.key) and not draft.moves):
             return
-        if new.key and identity(new.key) in (identity(key) for _, key in draft.write.places):
+        if new and new.key and identity(new.key) in (identity(k) for _, k in draft.write.places):
             raise InvalidItem(f'a {label} cannot be its own parent, by "{self._relation.name}"')
         if self._relation.is_fixed and draft.before and not draft.moves:
             raise InvalidRequest(

@@ -47,7 +47,7 @@ class Relations:
         if not prepared.actions or write.operation == "require" or write.keeps == "nothing":
             return prepared
         first, stored = prepared.actions[0], plan.stored(write.key)
-        if first.kind == "ConditionCheck" and not write.job:
+        if first.kind == "ConditionCheck" and write.operation == "delete":
             return prepared
         is_read = stored is not None or first.item is not None
         if not (self._is_counted and is_read):

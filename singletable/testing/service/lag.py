@@ -26,6 +26,7 @@ class Commit:
     pace: float
     ends: int  # the request by which it has reached all
     unreached: dict[Place, WireItem | None] = field(default_factory=dict)  # as reads give them
+    has_just_moved: bool = True  # so the next request sees it where it is
 
 
 class Lag:
@@ -51,8 +52,9 @@ class Lag:
         """Lets the time of one request pass."""
         self._requests += 1
         for commit in self.commits:
+            pace, commit.has_just_moved = 0 if commit.has_just_moved else commit.pace, False
             left = commit.unreached.items()
-            commit.unreached = {at: old for at, old in left if self.random.random() >= commit.pace}
+            commit.unreached = {at: old for at, old in left if self.random.random() >= pace}
         self.commits = [c for c in self.commits if c.unreached and c.ends > self._requests]
         for at, forms in [*self._entries.items()]:
             forms[:] = [form for form in forms if form[0] >= self._requests]
@@ -66,6 +68,7 @@ class Lag:
 
     def advance(self, commit: Commit) -> bool:
         """Lets it reach some more items. False once it has reached all."""
+        commit.has_just_moved = True
         if places := [*commit.unreached]:
             most = max(len(places) - 1, 1)
             for place in self.random.sample(places, self.random.randint(1, most)):

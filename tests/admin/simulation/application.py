@@ -39,7 +39,7 @@ class Code:
 
     def __init__(self, world, spec, limits=(), old=None, new=None):
         self.world, self.spec, self.old, self.new = world, spec, old, new
-        self.table, self.User, self.Note = spec.build()
+        self.table, self.User, self.Note, self.Team = spec.build()
         self.limits = {(limit.kind, limit.name) for limit in limits}
         world.has_keyring |= spec.is_encrypted and not world.running
         self.table_name = world.table_name
@@ -64,6 +64,10 @@ class Code:
     @property
     def counts_on_version(self):
         return self.spec.version and all("version" not in kind for kind, _ in self.limits)
+
+    @property
+    def may_rename_teams(self):
+        return self.Team and ("uncounted", "relation") not in self.limits
 
     def filled(self, row):
         """As this code reads it, and as any write of its own leaves it."""
@@ -246,6 +250,10 @@ class Application:
         patterns = [name for name in code.spec.patterns if ("pattern", name) not in halted]
         if action == "query" and patterns:
             self.query(code, rng.choice(patterns))
+        elif action == "get" and code.may_rename_teams and not self.halts and rng.random() < 0.5:
+            code.db[code.Team].update(
+                attr("name").set(f"T{next(self.mails)}"), team=rng.choice("ab")
+            )
         elif action == "filter":
             self.filter(code)
         elif action in ("get", "query") or ("writes", "") in halted:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, create_model
 
-from singletable import ByHash, Index, Key, Sharding, Stored, Table
+from singletable import ByHash, Count, Index, Key, Sharding, Stored, Sum, Table
 from singletable.forms import Compressed, Encrypted, EpochMillis
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -111,6 +111,7 @@ class Spec:
     ttl: str | None = None
     name: str = "user"
     notes: bool = False  # whether there is a second entity
+    teams: frozenset | None = None  # what a user's relation to its Team keeps, if there are teams
     table: dict = field(default_factory=lambda: {"ttl_attribute": "ttl"})
 
     def but(self, **changes):
@@ -135,7 +136,7 @@ class Spec:
         return any(each.form == "secret" for each in declared)
 
     def build(self):
-        """The table, and its classes User and Note."""
+        """The table, and its classes User, Note and Team."""
         table = Table("users", indexes=list(map(self._index, self.indexes)), **self.table)
         declared = {
             field: _declared(name, each)
@@ -143,6 +144,7 @@ class Spec:
             for field in each.fields(name)
         }
         declared |= {self.version: (int, 0)} if self.version else {}
+        declared |= {"team_name": (str | None, None)} if self.teams is not None else {}
         user = create_model("User", id=str, **declared)
         keys = [Key(*templates, index=index) for index, templates in self.keys.items()]
         options = {name: getattr(self, name) for name in ("name", "unique", "version", "ttl")}
@@ -154,11 +156,21 @@ class Spec:
         note = create_model("Note", id=str, text=str)
         if self.notes:
             table.entity(Key("NOTE#{id}", "NOTE"))(note)
-        return table, user, note
+        return table, user, note, None if self.teams is None else self._team(table, user)
+
+    def _team(self, table, user):
+        team = create_model("Team", team=str, name=str, members=(int, 0), ranks=(int, 0))
+        table.entity(Key("TEAM#{team}", "TEAM"))(team)
+        totals = {"members": Count(), "ranks": Sum("rank")}
+        if "link" in self.teams:
+            totals = {name: total for name, total in totals.items() if name in self.teams}
+            copies = {"team_name": "name"} if "copy" in self.teams else {}
+            table.relation("team", user, team, totals=totals, copies=copies)
+        return team
 
     def _index(self, name):
         if name == "gsi1" and self.included:
-            return Index(name, projection=["id", "entity_type", "ttl", "v", *FIELDS])
+            return Index(name, projection=["id", "entity_type", "ttl", "v", "team_name", *FIELDS])
         return Index(name, local=name == "lsi")
 
 
@@ -241,6 +253,14 @@ def keyed(about, index, templates, **more):
 
 MAIL = {"unique": {"mail": "{mail}"}}
 ALL_INDEXES = Spec().indexes
+RELATED = frozenset({"link", "members", "ranks", "copy"})
+
+
+def of_relation(*kept):
+    """From a relation that lacks these. Neither side of one may expire."""
+    return Change("teams until ends", {"teams": RELATED - {*kept}}, {"teams": RELATED})
+
+
 CHANGES = {
     **both_ways("field added", "field removed", of_field("mood", None, F("text", "b"))),
     **both_ways("required added", "required removed", of_field("size", None, F("int"))),
@@ -317,6 +337,9 @@ CHANGES = {
         {"included": False},
     ),
     "local index": Change("indexes notes", {}, {"indexes": (*ALL_INDEXES, "lsi")}),
+    **both_ways("relation added", "relation removed", of_relation(*RELATED)),
+    **both_ways("total added", "total removed", of_relation("ranks")),
+    **both_ways("copy added", "copy removed", of_relation("copy")),
     "stream": Change("stream", {}, {"table": {"stream": "NEW_IMAGE"}}),
 }
 # The gsi2 key holds two fields that other changes are about.
@@ -333,22 +356,27 @@ FEATURES = {
     "encryption": (0.2, {"fields": {"pin": F("text", form="secret")}}),
     "shared": (0.2, {"table": {"shared": True}}),
     "sharded": (0.2, {"table": {"sharding": SHARDING}}),
+    "relation": (0.6, {"teams": RELATED}),
 }
 # What a feature cannot stand beside, by a word that the change is `about` or by its name.
 APART = {
     "encryption": {"index rebuilt"},
     # A unique value would have to hold the shard key, and a copy of a table is not simulated.
-    "sharded": {"mail", "handle", "local index"},
+    "sharded": {"mail", "handle", "local index", "teams"},
     # The other program's items could not be told from those of the former type.
-    "shared": {"name", "local index"},
+    "shared": {"name", "local index", "teams"},
+    "expiry": {"teams"},
+    "relation": {"until", "ends", "teams", "expiry", "shared", "sharded"},
 }
 
 
 def draw(rng, names):
     """A design, and the design after each of the changes."""
     words = {*names, *(word for name in names for word in CHANGES[name].about.split())}
-    drawn = [n for n, (odds, _) in FEATURES.items() if rng.random() < odds]
-    drawn = [name for name in drawn if words.isdisjoint(APART.get(name, ()))]
+    drawn = []
+    for name, (odds, _) in FEATURES.items():
+        if rng.random() < odds and words.union(drawn).isdisjoint(APART.get(name, ())):
+            drawn.append(name)
     spec = Spec()
     for name in drawn:
         if name not in ("unique", "shared") or "sharded" not in drawn:
@@ -380,6 +408,6 @@ def limited(old, new, limits):
         elif kind == "kept-key":
             used = {n: f for n, f in old.fields.items() if f"{{{n}}}" in "".join(old.keys[name])}
             spec = spec.but(keys={name: old.keys[name]}, fields=used | spec.fields)
-        elif kind in ("former-pattern", "unused-pattern"):
+        elif kind in ("former-pattern", "unused-pattern") and "." not in name:
             spec = spec.but(patterns={name: old.patterns[name] if "former" in kind else None})
     return spec

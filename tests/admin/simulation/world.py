@@ -35,6 +35,8 @@ class World(Application):
         self.running = [code := Code(self, spec)]
         self.build(spec)
         code.db.create_table()
+        for team in "ab" if code.Team else ():
+            code.db[code.Team].create(code.Team(team=team, name=team))
         for number in range(3):
             self.create(code, f"u{number}")
             if spec.notes:
@@ -322,6 +324,7 @@ class World(Application):
             assert {id: text for id, text in notes.items() if id not in self.expired} == {
                 id: text for id, text in self.notes.items() if id not in self.expired
             }
+        self.verify_teams(code)
         self.verify_guards(code)
         is_shared = "shared" in code.spec.table
         assert not is_shared or FOREIGN in self.dynamodb.items("users")
@@ -330,6 +333,15 @@ class World(Application):
         assert found.found == ({"unmatched": 1} if is_shared else {}), found.listed
         if recorded and (result := status(code.db, self.lock, segments=1)).steps:
             assert self.moved and not result.items.failed, result
+
+    def verify_teams(self, code):
+        kept = code.spec.teams or ()
+        for team in code.db[code.Team].scan() if kept else ():
+            rows = {id: rows[0] for id, rows in self.rows.items() if rows[0]["team"] == team.team}
+            assert team.members == len(rows)
+            assert "ranks" not in kept or team.ranks == sum(row["rank"] for row in rows.values())
+            names = {code.users.get(id=id).team_name for id in rows}
+            assert "copy" not in kept or names <= {team.name}
 
     def verify_guards(self, code):
         for name in code.spec.unique:

@@ -25,7 +25,11 @@ from singletable.testing.service.tables import StoredTable
 from tests.runtime.relations import operations, world
 from tests.runtime.relations.world import IDS, Intent, Rules, own_fields
 
-WRITERS = 4
+WRITERS, SLEEPERS = 3, 5
+FOCUSES = [
+    *([*IDS], ["Folder"], ["Org", "Project"], ["Org", "Task"]),
+    *(["Project", "Task"], ["Member", "Task"], ["Task", "Comment"]),
+]
 WRITES = ("PutItem", "UpdateItem", "DeleteItem", "TransactWriteItems", "BatchWriteItem")
 COPIES = ("org_name", "project_name", "above")
 seen = Counter()
@@ -44,6 +48,7 @@ class Operation(threading.Thread):
         self.since = machine.settled_at  # the first state that it may have seen
         self.turn, self.is_killed, self.is_over = threading.Semaphore(0), False, False
         self.error, self.fault, self.was_counted = None, None, machine.is_counted
+        self.wakes, self.next_request = 0, ""
         self.applied = []  # each write, with the number of the state that it made
 
     def run(self):
@@ -68,19 +73,12 @@ class Machine(MockDynamoDB):
         self.seed, self.turn, self.running, self.late = seed, threading.Semaphore(0), [], False
         self.rules = Rules(world.relations(rng.choice(["cascade", "restrict", "set_null"])))
         self.features = [each for each in ("version", "timestamps", "unique") if rng.random() < 0.4]
-        # Each run favours a few entities, so that its writers meet.
-        self.focus = rng.choice(
-            [
-                [*IDS],
-                ["Folder"],
-                ["Org", "Project", "Task"],
-                ["Task", "Comment"],
-                ["Member", "Task"],
-            ]
-        )
+        # Each run favours a few entities and keys, so that its writers meet.
+        self.focus, self.breadth = rng.choice(FOCUSES), rng.choice([1, 2, 2, 3])
+        self.recounts, self.step = rng.choice([0.02, 0.02, 0.15]), 0
         self.states, self.settled_at, self.stored, self.log = [{}], 0, {}, []
         self.failure, self.names = None, count()
-        self.is_counted = rng.random() < 0.75
+        self.is_counted = rng.random() < 0.7
 
     @property
     def state(self):
@@ -99,9 +97,9 @@ class Machine(MockDynamoDB):
                 self.faults.seed(self.seed)
                 self.faults.lag_indexes(self.rng.choice([0, 4, 12]))
                 self.faults.stagger_commits()
-                for _ in range(steps):
+                for self.step in range(steps):
                     self.start(operations.draw(self))
-                    while len(self.running) >= self.rng.randint(1, WRITERS):
+                    while len(self._awake) >= self.rng.randint(1, WRITERS):
                         self._advance()
                 self._wind_down()
             except AssertionError as error:
@@ -161,16 +159,27 @@ class Machine(MockDynamoDB):
         self._await(operation)
         seen["steps"] += 1
 
+    @property
+    def _awake(self):
+        return [each for each in self.running if each.wakes <= self.step]
+
     def _advance(self):
-        rng, operation = self.rng, self.rng.choice(self.running)
-        if self.late and rng.random() < 0.1:
+        rng, operation = self.rng, self.rng.choice(self._awake)
+        if self.late and rng.random() < 0.05:
             self._deliver()
-        # Runs of one writer leave the others with reads that are long out of date.
-        for _ in range(rng.choice([1, 1, 2, 3, 8, 30])):
-            if operation.is_over:
-                return
+        for _ in range(rng.choice([1, 2, 8, 30])):
             self._make_trouble(operation)
             self._give_turn(operation)
+            if operation.is_over or self._falls_asleep(operation):
+                return
+
+    def _falls_asleep(self, operation):
+        """So that what it has read is long out of date."""
+        odds = 0.25 if operation.next_request.endswith(WRITES) else 0.08
+        odds /= 3 if operation.call.is_job else 1
+        if len(self.running) - len(self._awake) < SLEEPERS and self.rng.random() < odds:
+            operation.wakes = self.step + self.rng.choice([1, 2, 4, 8, 20])
+        return operation.wakes > self.step
 
     def _make_trouble(self, operation):
         odds = self.rng.random() * (5 if operation.call.is_job else 1)
@@ -192,9 +201,10 @@ class Machine(MockDynamoDB):
         operation = threading.current_thread()
         if not isinstance(operation, Operation):
             return super()._answer(http)
+        operation.next_request = http.headers["X-Amz-Target"]
         operation.wait_for_turn()
         fault, operation.fault = operation.fault, None
-        is_write = http.headers["X-Amz-Target"].endswith(WRITES)
+        is_write = operation.next_request.endswith(WRITES)
         if fault and is_write and not (self.faults.pending or (fault == "delay" and self.late)):
             getattr(self.faults, fault)()
         return super()._answer(http)

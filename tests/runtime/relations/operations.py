@@ -18,7 +18,12 @@ from singletable.runtime import fetch_consistently
 from singletable.transport.sync_driver import run
 from tests.runtime.relations.world import IDS, Intent, key_fields, own_fields
 
-POINTERS = {"in_project": "pq", "assignee": "mn", "reply_to": "xyz", "inside": "efg"}
+POINTERS = {
+    "in_project": "Project",
+    "assignee": "Member",
+    "reply_to": "Comment",
+    "inside": "Folder",
+}
 KINDS = ["create"] * 4 + ["delete"] * 3 + ["update"] * 4 + ["put", "save", "upsert", "move"]
 
 
@@ -31,46 +36,58 @@ class Call(NamedTuple):
     matches: Callable = lambda key, row: False  # the rows that a query's delete may take
 
 
-def keys_of(entity):
-    return [(entity, *values) for values in product(*IDS[entity].values())]
+def keys_of(machine, entity):
+    values = (
+        "a" if name == "org" else each[: machine.breadth] for name, each in IDS[entity].items()
+    )
+    # There is always a key to move to, and a folder to be in.
+    return [
+        *((entity, *each) for each in product(*values)),
+        (entity, *(v[-1] for v in IDS[entity].values())),
+    ]
 
 
 def first_keys(machine):
-    for key in (key for entity in IDS for key in keys_of(entity) if key[1] != "b"):
-        if key[0] == "Org" or machine.rng.random() < (0.3 if key[0] == "Comment" else 0.7):
+    for key in (key for entity in IDS for key in keys_of(machine, entity)[:-1]):
+        if key[0] == "Org" or machine.rng.random() < (0.3 if key[0] == "Comment" else 0.8):
             yield key
+
+
+def _holder(key):
+    """The parent that its key names."""
+    return {"Comment": ("Task", *key[1:3]), "Org": None, "Folder": None}.get(
+        key[0], ("Org", key[1])
+    )
 
 
 def _key(machine, entity, *, exists):
     """Mostly one that exists, or that could be created."""
-    rng, keys = machine.rng, keys_of(entity)
-    parent = {"Comment": lambda k: ("Task", *k[1:3])}.get(entity, lambda k: ("Org", k[1]))
-    placed = [k for k in keys if entity in ("Org", "Folder") or parent(k) in machine.state]
-    likely = [key for key in placed if (key in machine.state) == exists]
-    # Few keys take most writes.
-    likely = [key for key in likely if key[1] != "b" or rng.random() < 0.15]
-    return rng.choice(likely if likely and rng.random() < 0.9 else keys)
+    rng, state, keys = machine.rng, machine.state, keys_of(machine, entity)
+    likely = [k for k in keys if (k in state) == exists and _holder(k) in (None, *state)]
+    return rng.choice(likely if likely and rng.random() < 0.9 else keys[:-1])
 
 
 def _value(machine, name):
     if name == "name":
         return f"n{next(machine.names)}"
     choices = {"status": ["open", "done"], "hours": [Decimal(0), Decimal(1), Decimal("2.5")]}
-    return machine.rng.choice(choices.get(name) or [None, *POINTERS[name]])
+    if name in choices:
+        return machine.rng.choice(choices[name])
+    ids = [key[-1] for key in keys_of(machine, POINTERS[name]) if key in machine.state]
+    return machine.rng.choice([None, keys_of(machine, POINTERS[name])[0][-1], *ids * 2])
 
 
 def intent(machine, kind, key=None, entity=None):
-    rng = machine.rng
-    entity = key[0] if key else entity or rng.choice(machine.focus * 4 + [*IDS])
+    rng, is_chosen = machine.rng, bool(key or entity)
+    entity = key[0] if key else entity or rng.choice(machine.focus * 12 + [*IDS])
     key = key or _key(machine, entity, exists=kind != "create")
+    while _holder(key) not in (None, *machine.state) and not is_chosen and rng.random() < 0.9:
+        kind, key, entity = "create", _holder(key), _holder(key)[0]
+    if key not in machine.state and not is_chosen and rng.random() < 0.7:
+        kind = "create"
     names = own_fields(key)[len(key) - 1 :]
     if kind in ("delete", "move") and not machine.is_counted:
-        # As `diff` says, until the count: no parent of what old code has written.
-        below = (r for r in machine.rules.relations if r.parent == entity)
-        if entity in ("Org", "Project") or any(
-            machine.rules.children(machine.state, r, key) for r in below
-        ):
-            kind = "update"
+        kind = kind if _may_go_uncounted(machine, key) else "update"
     if kind == "delete":
         return Intent(kind, key)
     if kind == "move" and (to := _key(machine, entity, exists=False)) != key:
@@ -80,6 +97,15 @@ def intent(machine, kind, key=None, entity=None):
         value = Decimal(1).__add__ if name == "hours" and rng.random() < 0.5 else None
         return Intent("update", key, {name: value or _value(machine, name)})
     return Intent(kind, key, {name: _value(machine, name) for name in names})
+
+
+def _may_go_uncounted(machine, key):
+    """Until the count, no parent may go that has counted only some of its children."""
+    below = [each for each in machine.rules.relations if each.parent == key[0]]
+    if key[0] in ("Member", "Folder") and below[0].counts not in (machine.stored.get(key) or {}):
+        return True
+    has_children = any(machine.rules.children(machine.state, each, key) for each in below)
+    return not (has_children or key[0] in ("Org", "Project"))
 
 
 def _model(machine, write):
@@ -187,11 +213,12 @@ def recount(machine):
 
 def draw(machine):
     odds = machine.rng.random()
-    if odds < (0.004 if machine.is_counted else 0.03):
+    if odds < (0.004 if machine.is_counted else 0.015):
         return mend(machine)
-    if odds < 0.04:
+    jobs = sum(each.call.is_job for each in machine.running)
+    if machine.rng.random() < machine.recounts / (1 + 9 * jobs):
         return recount(machine)
-    if odds < 0.06 and machine.is_counted:
+    if odds < 0.04 and machine.is_counted:
         return delete_children(machine)
     if odds < 0.25:
         return batch(machine) if odds < 0.12 else transaction(machine)

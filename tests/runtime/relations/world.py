@@ -13,7 +13,7 @@ from pydantic import Field, create_model
 
 from singletable import Count, Key, Sum, Table
 
-QUOTA = 2
+QUOTA = 1
 NOTHING = MappingProxyType({})
 ORG = "ORG#{org}"
 IDS = {

@@ -1,0 +1,200 @@
+"""Relations in `diff`, `migrate`, `audit` and `load`."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from pydantic import create_model
+
+from singletable import Key, Table, WrongCount, attr
+from singletable.admin.audit import audit
+from singletable.admin.diff import diff
+from singletable.admin.dump import dump
+from singletable.admin.load import load
+from singletable.admin.migrate import migrate, transform
+from singletable.admin.status import status
+from singletable.errors import InvalidFile, LoadIncomplete
+from singletable.formats.dynamodb_json import item_line
+from singletable.formats.rows import Reading
+from tests.admin.designs import before, kinds, locked, writes
+from tests.runtime.relations.desk import desk, opened, stocked, totals
+
+FINAL = {"write": True, "final": True}
+T0 = {"org_id": "o", "ticket_id": "t0"}
+
+
+def edit(dynamodb, sk, expression, value, pk="ORG#o"):
+    """As in the console."""
+    dynamodb.client.update_item(
+        TableName="desk",
+        Key={"pk": {"S": pk}, "sk": {"S": sk}},
+        UpdateExpression=expression,
+        ExpressionAttributeValues={":v": value},
+    )
+
+
+def hidden(dynamodb):
+    names = {name for item in dynamodb.items("desk") for name in item}
+    return {name for name in names if name.startswith(("$children", "$parent"))}
+
+
+def test_a_relation_is_added_to_a_live_table_and_removed_again(dynamodb, tmp_path):
+    old, new = desk(related=False), desk()
+    stocked(dynamodb, old)
+    d, lock = opened(dynamodb, new), locked(tmp_path, old)
+    steps = diff(new.table, lock).steps
+    assert 'do not count on the relation "org" of Ticket, and delete or move no Org' in steps[2]
+    with pytest.raises(WrongCount, match="has not yet counted"):
+        d.orgs.delete(org_id="o")
+    assert migrate(d.db, locked(tmp_path, new)).totals["recounted"] == 5
+    assert migrate(d.db, lock, **FINAL).recorded == 2
+    assert (totals(d), d.tickets.get(**T0).org_name) == ((2, 3), "Acme")
+    assert status(d.db, lock).is_current and audit(d.db).is_clean
+
+    assert {each.code for each in diff(old.table, lock).changes} >= {"relation-removed"}
+    assert migrate(dynamodb.open(old.table), locked(tmp_path, old), **FINAL).recorded == 3
+    assert hidden(dynamodb) == set()
+
+
+def test_an_orphan_is_listed_and_keeps_the_revision_from_being_recorded(dynamodb, tmp_path):
+    old = stocked(dynamodb, desk(related=False))
+    old.members.delete(org_id="o", user_id="m")
+    d = opened(dynamodb)
+    result = migrate(d.db, locked(tmp_path, old, d), **FINAL)
+    assert (kinds(result), result.recorded) == (["orphan", "orphan"], None)
+    assert kinds(audit(d.db, fix=True)) == ["orphan", "orphan"]
+    for ticket in d.tickets.of_org(org_id="o").all():
+        d.tickets.save(ticket.model_copy(update={"assignee_id": None}))
+    assert audit(d.db).is_clean
+
+
+def test_a_resumed_migration_counts_the_items_that_it_had_passed(dynamodb, tmp_path):
+    old, d = stocked(dynamodb, desk(related=False)), opened(dynamodb)
+    options = FINAL | {"segments": 1, "page_size": 2, "checkpoint": tmp_path / "position.json"}
+    dynamodb.faults.error("AccessDeniedException", operation="Scan", after=2)
+    with pytest.raises(Exception, match="AccessDenied"):
+        migrate(d.db, lock := locked(tmp_path, old, d), **options)
+    result = migrate(d.db, lock, **options)
+    assert (result.resumed, result.recorded, totals(d)) == (True, 2, (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("sk", "expression", "value", "kind"),
+    [
+        ("ORG", "SET hours = :v", {"N": "9"}, "wrong-count"),
+        ("TICKET#t0", "SET hours = :v", {"N": "1.5"}, None),
+        ("TICKET#t0", "SET org_name = :v", {"S": "Old"}, "stale-copy"),
+    ],
+)
+def test_audit_finds_an_edit_and_mends_it(dynamodb, sk, expression, value, kind):
+    d = stocked(dynamodb)
+    edit(dynamodb, sk, expression, value)
+    dynamodb.requests.clear()
+    assert set(kinds(audit(d.db))) - {"stale-index-key"} == ({kind} if kind else set())
+    assert writes(dynamodb) == []
+    assert audit(d.db, fix=True).is_clean and audit(d.db).problems.listed == []
+    assert (totals(d), d.db.query("named", org_name="Acme", org_id="o").count()) == ((2, 3), 2)
+
+
+def test_audit_takes_no_write_during_its_scan_for_a_fault(dynamodb):
+    d = stocked(dynamodb)
+    for at in range(8):
+        scans = iter(range(99))
+
+        def interfere(request, at=at, scans=scans):
+            if request.operation == "Scan" and next(scans) == at:
+                d.comments.create(d.Comment(**T0, comment_id=str(at)))
+
+        dynamodb.before_request(interfere)
+        assert audit(d.db, segments=8).problems.listed == []
+
+
+def test_a_transform_keeps_totals_and_leaves_no_orphan(dynamodb, tmp_path):
+    d = stocked(dynamodb)
+    lock = locked(tmp_path, d)
+    capped = transform(d.Ticket)(lambda old: d.Ticket(**old | {"hours": min(old["hours"], 1)}))
+    before(dynamodb, "Query", pytest.fail)
+    assert migrate(d.db, lock, [capped], write=True, entities=["Ticket"]).transformed == {
+        "Ticket": 2
+    }
+    dynamodb.before_request(None)
+    assert totals(d) == (2, 2)
+    result = migrate(d.db, lock, [transform(d.Ticket)(lambda old: [])], write=True)
+    assert result.failed == 2 and "still has a Comment" in result.problems.listed[0].detail
+    assert audit(d.db).is_clean
+
+
+def dumped(db, folder, change=lambda items: items):
+    file = folder / "items.jsonl"
+    file.write_text("".join(f"{item_line(item)}\n" for item in change([*dump(db)])), "utf-8")
+    return [file]
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_load_takes_rows_in_any_order_and_works_their_totals_out(dynamodb, tmp_path, backwards):
+    d = stocked(dynamodb)
+    edit(dynamodb, "ORG", "SET hours = :v", {"N": "9"})
+    files = dumped(d.db, tmp_path, lambda items: sorted(items, key=str, reverse=backwards))
+    copy = opened(dynamodb, table_name="copy")
+    assert load(copy.db, files).total == 6
+    assert totals(copy) == (2, 3) and audit(copy.db).is_clean
+    copy.tickets.update(attr("hours").set(7), **T0)
+    load(copy.db, files, overwrite=True)
+    assert totals(copy) == (2, 3) and audit(copy.db).is_clean
+
+
+def test_load_as_is_keeps_every_attribute_and_refuses_nothing(dynamodb, tmp_path):
+    d = stocked(dynamodb)
+    files = dumped(d.db, tmp_path, lambda items: [i for i in items if i["sk"] != {"S": "ORG"}])
+    load(opened(dynamodb, table_name="copy").db, files, Reading(as_is=True))
+    assert dynamodb.items("copy") == [i for i in dynamodb.items("desk") if i["sk"] != {"S": "ORG"}]
+
+
+def tickets_file(folder, count, org_id="o"):
+    rows = (json.dumps({"org_id": org_id, "ticket_id": f"n{n}"}) for n in range(count))
+    (file := folder / "tickets.jsonl").write_text("\n".join(rows), "utf-8")
+    return [file], Reading(entity="Ticket")
+
+
+@pytest.mark.parametrize(
+    ("count", "org_id", "message"),
+    [
+        (1, "x", "line 1, column 'org_id': its \"org\" is the Org at .* in neither the table nor"),
+        (199, "o", "would make its Org invalid: open_tickets"),
+    ],
+)
+def test_load_refuses_an_orphan_or_a_broken_quota_before_it_writes(
+    dynamodb, tmp_path, count, org_id, message
+):
+    d = stocked(dynamodb)
+    with pytest.raises(InvalidFile, match=message):
+        load(d.db, *tickets_file(tmp_path, count, org_id))
+    assert writes(dynamodb) == []
+
+
+def test_a_load_that_was_stopped_counts_each_row_once(dynamodb, tmp_path):
+    d = stocked(dynamodb)
+    dynamodb.faults.lost_reply(after=1, times=None)
+    with pytest.raises(LoadIncomplete):
+        load(d.db, *tickets_file(tmp_path, 150))
+    dynamodb.faults.clear()
+    assert load(d.db, *tickets_file(tmp_path, 150)).contested == []
+    assert totals(d) == (152, Decimal(3))
+
+
+def test_load_writes_rows_that_point_at_each_other(dynamodb, tmp_path):
+    table = Table("firms", indexes=["gsi1"])
+    firm = create_model("Firm", firm=str, owner=(str | None, None))
+    person = create_model("Person", firm=str, person=str)
+    table.entity(Key("F#{firm}", "F"), Key("O#{firm}#{owner}", "F", index="gsi1"))(firm)
+    table.entity(Key("F#{firm}", "P#{person}"))(person)
+    table.relation("firm", person, firm, on_delete="cascade")
+    table.relation("owner", firm, person, via={"owner": "person"}, on_delete="set_null")
+    db, copy = dynamodb.open(table), dynamodb.open(table, table_name="copy")
+    db[firm].create(firm(firm="f"))
+    db[person].put_many(person(firm="f", person=each) for each in "ab")
+    db[firm].update(attr("owner").set("b"), firm="f")
+    assert load(copy, dumped(db, tmp_path)).total == 3
+    assert audit(copy).is_clean
+    copy[firm].delete(firm="f")
+    assert dynamodb.items("copy") == []
