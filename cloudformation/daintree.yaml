@@ -248,6 +248,10 @@ Resources:
               - dynamodb:GetItem
               - dynamodb:Scan
             Resource: [{"Fn::GetAtt": [Table, Arn]}]
+          - Sid: ListChildren
+            Effect: Allow
+            Action: ["dynamodb:Query"]
+            Resource: [{"Fn::GetAtt": [Table, Arn]}, {"Fn::Sub": "${Table.Arn}/index/gsi1"}]
           - Fn::If:
               - HasKmsKeyArn
               - Sid: DecryptThroughDynamoDB
@@ -281,6 +285,10 @@ Resources:
               - dynamodb:GetItem
               - dynamodb:Scan
             Resource: [{"Fn::GetAtt": [Table, Arn]}]
+          - Sid: ListChildren
+            Effect: Allow
+            Action: ["dynamodb:Query"]
+            Resource: [{"Fn::GetAtt": [Table, Arn]}, {"Fn::Sub": "${Table.Arn}/index/gsi1"}]
           - Fn::If:
               - HasKmsKeyArn
               - Sid: DecryptThroughDynamoDB

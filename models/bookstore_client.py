@@ -7,21 +7,23 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overload
+from typing import (
+    TYPE_CHECKING, Any, Protocol, Self, TypeVar, TypedDict, Unpack, cast, overload,
+)
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
-    Options, Query, RangeQuery, Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, AsyncUnit, Change, Condition, Database,
+    ItemRef, Options, Query, RangeQuery, Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from models.bookstore import Book, Language, Review, table
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
         FixedOrderedField, FixedTextField, NumberField, OptionalNumberField,
         OptionalTextField, TextField,
     )
+
+_Result = TypeVar("_Result")
 
 
 class Bookstore:
@@ -84,6 +88,18 @@ class Bookstore:
         """
         with self.database.transaction() as writes:
             yield BookstoreTransaction(writes)
+
+    def atomic(
+        self, function: Callable[[BookstoreUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(BookstoreUnit(unit)), attempts=attempts,
+        )
 
     def book_with_reviews(self, *, isbn: str) -> Query[Book | Review, Book | Review]:
         """Each Book and Review with this isbn.
@@ -163,6 +179,18 @@ class AsyncBookstore:
         async with self.database.transaction() as writes:
             yield BookstoreTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncBookstoreUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncBookstoreUnit(unit)), attempts=attempts,
+        )
+
     def book_with_reviews(
         self, *, isbn: str,
     ) -> AsyncQuery[Book | Review, Book | Review]:
@@ -201,6 +229,24 @@ class BookstoreTransaction:
         self.book: BookWrites = writes[Book]
         self.review: ReviewWrites = writes[Review]
         self.language: LanguageWrites = writes[Language]
+
+class BookstoreUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.book = cast("BookUnit", unit[Book])
+        self.review = cast("ReviewUnit", unit[Review])
+        self.language = cast("LanguageUnit", unit[Language])
+
+class AsyncBookstoreUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.book = cast("AsyncBookUnit", unit[Book])
+        self.review = cast("AsyncReviewUnit", unit[Review])
+        self.language = cast("AsyncLanguageUnit", unit[Language])
 
 
 class BookFields:
@@ -305,9 +351,18 @@ class AsyncBookRepository(
     """BookRepository, awaited."""
 
 class BookWrites(_BookUpdates[None, None], EntityWrites[Book], Protocol):
-    """Writes of Book in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Book in a transaction. Their errors come as it commits."""
     def require(self, *, isbn: str, only_if: Condition[Book] | None = None) -> None:
         """Fail the transaction unless this Book exists, and meets the conditions."""
+
+class BookUnit(_BookReads[Book | None], BookWrites, UnitReads[Book, BookKey], Protocol):
+    """Reads and writes of Book in `atomic`."""
+
+class AsyncBookUnit(
+    _BookReads[Awaited[Book | None]], BookWrites, AsyncUnitReads[Book, BookKey],
+    Protocol,
+):
+    """Reads and writes of Book in `atomic`."""
 
 
 class ReviewFields:
@@ -418,13 +473,23 @@ class AsyncReviewRepository(
     """ReviewRepository, awaited."""
 
 class ReviewWrites(_ReviewUpdates[None, None], EntityWrites[Review], Protocol):
-    """Writes of Review in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Review in a transaction. Their errors come as it commits."""
     def require(
         self, *, isbn: str, posted_at: datetime, reader: str,
         only_if: Condition[Review] | None = None,
     ) -> None:
         """Fail the transaction unless this Review exists, and meets the conditions."""
+
+class ReviewUnit(
+    _ReviewReads[Review | None], ReviewWrites, UnitReads[Review, ReviewKey], Protocol,
+):
+    """Reads and writes of Review in `atomic`."""
+
+class AsyncReviewUnit(
+    _ReviewReads[Awaited[Review | None]], ReviewWrites,
+    AsyncUnitReads[Review, ReviewKey], Protocol,
+):
+    """Reads and writes of Review in `atomic`."""
 
 
 class LanguageFields:
@@ -527,8 +592,19 @@ class AsyncLanguageRepository(
     """LanguageRepository, awaited."""
 
 class LanguageWrites(_LanguageUpdates[None, None], EntityWrites[Language], Protocol):
-    """Writes of Language in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Language in a transaction. Their errors come as it commits."""
     def require(self, *, code: str, only_if: Condition[Language] | None = None) -> None:
         """Fail the transaction unless this Language exists, and meets the conditions.
         """
+
+class LanguageUnit(
+    _LanguageReads[Language | None], LanguageWrites, UnitReads[Language, LanguageKey],
+    Protocol,
+):
+    """Reads and writes of Language in `atomic`."""
+
+class AsyncLanguageUnit(
+    _LanguageReads[Awaited[Language | None]], LanguageWrites,
+    AsyncUnitReads[Language, LanguageKey], Protocol,
+):
+    """Reads and writes of Language in `atomic`."""

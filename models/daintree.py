@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from singletable import Key, Table
+from singletable import Count, Key, Sum, Table
 
 table = Table("daintree", indexes=["gsi1", "gsi2"], stream="NEW_AND_OLD_IMAGES")
 
@@ -15,6 +15,8 @@ BASKET = "BASKET#{basket_id}"
 ORDER = "ORDER#{order_id}"
 CATEGORY = "CATEGORY#{category_id}"
 PRODUCT = "PRODUCT#{product_id}"
+# Checkout is one transaction of at most 100 actions: two for each product, and six more.
+MOST_PRODUCTS = 47
 
 
 @table.entity(
@@ -38,11 +40,11 @@ class Customer(BaseModel):
 
 @table.entity(Key(CUSTOMER, BASKET), unique={"basket_id": "{basket_id}"})
 class Basket(BaseModel):
-    """What a customer means to buy. `revision` rises with each change to its items."""
+    """What a customer means to buy. It holds as many products as one checkout can take."""
 
     customer_id: str
     basket_id: str
-    revision: int = 0
+    products: int = Field(default=0, le=MOST_PRODUCTS)
 
 
 @table.entity(
@@ -149,6 +151,15 @@ class Product(BaseModel):
     price: Decimal
     parent_category_id: str | None = None
 
+
+table.relation("customer", Basket, Customer, on_delete="cascade")
+table.relation("customer", Order, Customer, on_delete="cascade")
+table.relation("basket", BasketItem, Basket, on_delete="cascade", totals={"products": Count()})
+table.relation("customer", Checkout, Customer, on_delete="cascade")
+table.relation("order", OrderLine, Order, on_delete="cascade")
+table.relation("order", Payment, Order, on_delete="cascade", totals={"paid": Sum("amount")})
+table.relation("parent", Category, Category, via={"parent_id": "category_id"})
+table.relation("category", Product, Category, copies={"parent_category_id": "parent_id"})
 
 table.pattern("products_in_category", Product, by=["category_id"])
 table.pattern("subcategories", Category, by=["parent_id"])

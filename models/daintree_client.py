@@ -7,23 +7,24 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from decimal import Decimal
 from typing import (
-    TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, cast, overload,
+    TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, TypedDict, Unpack, cast,
+    overload,
 )
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
-    Options, Query, RangeQuery, Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, AsyncUnit, Change, Condition, Database,
+    ItemRef, Options, Query, RangeQuery, Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, Listed_co, UnitReads, Written_co,
 )
 
 from models.daintree import (
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
         FixedOrderedField, FixedTextField, NumberField, OptionalField,
         OptionalNumberField, OptionalTextField, OrderedField, TextField,
     )
+
+_Result = TypeVar("_Result")
 
 
 class Daintree:
@@ -63,14 +66,14 @@ class Daintree:
         self.get_together = database.get_together
         self.customer = cast("CustomerRepository", database[Customer])
         self.basket = cast("BasketRepository", database[Basket])
-        self.basket_item: BasketItemRepository = database[BasketItem]
+        self.basket_item = cast("BasketItemRepository", database[BasketItem])
         self.order = cast("OrderRepository", database[Order])
-        self.checkout: CheckoutRepository = database[Checkout]
+        self.checkout = cast("CheckoutRepository", database[Checkout])
         self.counter: CounterRepository = database[Counter]
-        self.order_line: OrderLineRepository = database[OrderLine]
-        self.payment: PaymentRepository = database[Payment]
-        self.category: CategoryRepository = database[Category]
-        self.product: ProductRepository = database[Product]
+        self.order_line = cast("OrderLineRepository", database[OrderLine])
+        self.payment = cast("PaymentRepository", database[Payment])
+        self.category = cast("CategoryRepository", database[Category])
+        self.product = cast("ProductRepository", database[Product])
 
     def create_table(self) -> None:
         """For tests and local work: the table that the Terraform defines."""
@@ -96,6 +99,18 @@ class Daintree:
         """
         with self.database.transaction() as writes:
             yield DaintreeTransaction(writes)
+
+    def atomic(
+        self, function: Callable[[DaintreeUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(DaintreeUnit(unit)), attempts=attempts,
+        )
 
     def products_in_category(self, *, category_id: str) -> Query[Product, Product]:
         """Each Product with this category_id.
@@ -282,14 +297,14 @@ class AsyncDaintree:
         self.get_together = database.get_together
         self.customer = cast("AsyncCustomerRepository", database[Customer])
         self.basket = cast("AsyncBasketRepository", database[Basket])
-        self.basket_item: AsyncBasketItemRepository = database[BasketItem]
+        self.basket_item = cast("AsyncBasketItemRepository", database[BasketItem])
         self.order = cast("AsyncOrderRepository", database[Order])
-        self.checkout: AsyncCheckoutRepository = database[Checkout]
+        self.checkout = cast("AsyncCheckoutRepository", database[Checkout])
         self.counter: AsyncCounterRepository = database[Counter]
-        self.order_line: AsyncOrderLineRepository = database[OrderLine]
-        self.payment: AsyncPaymentRepository = database[Payment]
-        self.category: AsyncCategoryRepository = database[Category]
-        self.product: AsyncProductRepository = database[Product]
+        self.order_line = cast("AsyncOrderLineRepository", database[OrderLine])
+        self.payment = cast("AsyncPaymentRepository", database[Payment])
+        self.category = cast("AsyncCategoryRepository", database[Category])
+        self.product = cast("AsyncProductRepository", database[Product])
 
     async def create_table(self) -> None:
         """For tests and local work: the table that the Terraform defines."""
@@ -315,6 +330,18 @@ class AsyncDaintree:
         """
         async with self.database.transaction() as writes:
             yield DaintreeTransaction(writes)
+
+    async def atomic(
+        self, function: Callable[[AsyncDaintreeUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncDaintreeUnit(unit)), attempts=attempts,
+        )
 
     def products_in_category(self, *, category_id: str) -> AsyncQuery[Product, Product]:
         """Each Product with this category_id.
@@ -498,6 +525,38 @@ class DaintreeTransaction:
         self.category: CategoryWrites = writes[Category]
         self.product: ProductWrites = writes[Product]
 
+class DaintreeUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.customer = cast("CustomerUnit", unit[Customer])
+        self.basket = cast("BasketUnit", unit[Basket])
+        self.basket_item = cast("BasketItemUnit", unit[BasketItem])
+        self.order = cast("OrderUnit", unit[Order])
+        self.checkout = cast("CheckoutUnit", unit[Checkout])
+        self.counter = cast("CounterUnit", unit[Counter])
+        self.order_line = cast("OrderLineUnit", unit[OrderLine])
+        self.payment = cast("PaymentUnit", unit[Payment])
+        self.category = cast("CategoryUnit", unit[Category])
+        self.product = cast("ProductUnit", unit[Product])
+
+class AsyncDaintreeUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.customer = cast("AsyncCustomerUnit", unit[Customer])
+        self.basket = cast("AsyncBasketUnit", unit[Basket])
+        self.basket_item = cast("AsyncBasketItemUnit", unit[BasketItem])
+        self.order = cast("AsyncOrderUnit", unit[Order])
+        self.checkout = cast("AsyncCheckoutUnit", unit[Checkout])
+        self.counter = cast("AsyncCounterUnit", unit[Counter])
+        self.order_line = cast("AsyncOrderLineUnit", unit[OrderLine])
+        self.payment = cast("AsyncPaymentUnit", unit[Payment])
+        self.category = cast("AsyncCategoryUnit", unit[Category])
+        self.product = cast("AsyncProductUnit", unit[Product])
+
 
 class CustomerFields:
     """The fields of Customer, for conditions and changes."""
@@ -551,7 +610,7 @@ class _CustomerUpdates(Protocol[Written_co, Found_co]):
         only_if: a condition on CustomerFields, which the stored item must meet
         if_version: the version that it must have
         Raises: NotFound, ConditionFailed, VersionConflict, UniqueViolation,
-            InvalidItem, InvalidKey
+            InvalidItem, InvalidKey, BeingDeleted
         """
 
     def upsert(
@@ -561,7 +620,7 @@ class _CustomerUpdates(Protocol[Written_co, Found_co]):
         """As `update`, but an absent Customer starts from its key and defaults.
 
         Raises: ConditionFailed, VersionConflict, UniqueViolation, InvalidItem,
-            InvalidKey
+            InvalidKey, BeingDeleted
         """
 
     def patch(
@@ -597,7 +656,7 @@ class _CustomerUpdates(Protocol[Written_co, Found_co]):
         model: has the old key and version
         changes: new field values, from which the new key follows
         Raises: NotFound, AlreadyExists, VersionConflict, UniqueViolation,
-            InvalidItem
+            InvalidItem, BeingDeleted, HasChildren
         """
 
 class CustomerRepository(
@@ -618,8 +677,7 @@ class AsyncCustomerRepository(
     """CustomerRepository, awaited."""
 
 class CustomerWrites(_CustomerUpdates[None, None], EntityWrites[Customer], Protocol):
-    """Writes of Customer in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Customer in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, only_if: Condition[Customer] | None = None,
         if_version: int | None = None,
@@ -627,12 +685,24 @@ class CustomerWrites(_CustomerUpdates[None, None], EntityWrites[Customer], Proto
         """Fail the transaction unless this Customer exists, and meets the conditions.
         """
 
+class CustomerUnit(
+    _CustomerReads[Customer | None], CustomerWrites, UnitReads[Customer, CustomerKey],
+    Protocol,
+):
+    """Reads and writes of Customer in `atomic`."""
+
+class AsyncCustomerUnit(
+    _CustomerReads[Awaited[Customer | None]], CustomerWrites,
+    AsyncUnitReads[Customer, CustomerKey], Protocol,
+):
+    """Reads and writes of Customer in `atomic`."""
+
 
 class BasketFields:
     """The fields of Basket, for conditions and changes."""
     customer_id: FixedTextField[Basket, str] = field("customer_id")
     basket_id: FixedTextField[Basket, str] = field("basket_id")
-    revision: OptionalNumberField[Basket, int] = field("revision")
+    products: FixedOrderedField[Basket, int] = field("products")
 
 class BasketKey(TypedDict):
     """The primary key of Basket, for batches."""
@@ -641,14 +711,13 @@ class BasketKey(TypedDict):
 
 class BasketPatch(TypedDict, total=False):
     """The fields of Basket that `patch` can set."""
-    revision: int
 
 class BasketChanges(BasketPatch, total=False):
     """The fields of Basket that `move` can set."""
     customer_id: str
     basket_id: str
 
-class _BasketReads(Protocol[Found_co]):
+class _BasketReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, basket_id: str, consistent: bool = False,
@@ -668,6 +737,9 @@ class _BasketReads(Protocol[Found_co]):
         Raises: InvalidItem, if it fails validation
         """
 
+    def of_customer(self, *, customer_id: str) -> Listed_co:
+        """Each Basket of this Customer."""
+
 class _BasketUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -678,7 +750,8 @@ class _BasketUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from BasketFields, with `set`, `add` and the like
         only_if: a condition on BasketFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey,
+            MissingParent, BeingDeleted
         """
 
     def upsert(
@@ -687,7 +760,8 @@ class _BasketUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Basket starts from its key and defaults.
 
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey,
+            MissingParent, BeingDeleted
         """
 
     def patch(
@@ -718,33 +792,54 @@ class _BasketUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
+        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem, MissingParent,
+            BeingDeleted, HasChildren
         """
 
 class BasketRepository(
-    _BasketReads[Basket | None], _BasketUpdates[Basket, Basket | None],
-    EntityRepository[Basket, BasketKey], Protocol,
+    _BasketReads[Basket | None, Query[Basket, Basket]],
+    _BasketUpdates[Basket, Basket | None], EntityRepository[Basket, BasketKey],
+    Protocol,
 ):
-    """What a customer means to buy. `revision` rises with each change to its items.
+    """What a customer means to buy. It holds as many products as one checkout can take.
 
     table: pk = CUSTOMER#{customer_id}, sk = BASKET#{basket_id}
     """
+    def customer_of(
+        self, children: Iterable[Basket], /, *, consistent: bool = False,
+    ) -> list[Customer | None]:
+        """The Customer of each, in order, or None."""
 
 class AsyncBasketRepository(
-    _BasketReads[Awaited[Basket | None]],
+    _BasketReads[Awaited[Basket | None], AsyncQuery[Basket, Basket]],
     _BasketUpdates[Awaited[Basket], Awaited[Basket | None]],
     AsyncEntityRepository[Basket, BasketKey], Protocol,
 ):
     """BasketRepository, awaited."""
+    def customer_of(
+        self, children: Iterable[Basket], /, *, consistent: bool = False,
+    ) -> Awaited[list[Customer | None]]:
+        """The Customer of each, in order, or None."""
 
 class BasketWrites(_BasketUpdates[None, None], EntityWrites[Basket], Protocol):
-    """Writes of Basket in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Basket in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, basket_id: str,
         only_if: Condition[Basket] | None = None,
     ) -> None:
         """Fail the transaction unless this Basket exists, and meets the conditions."""
+
+class BasketUnit(
+    _BasketReads[Basket | None, list[Basket]], BasketWrites,
+    UnitReads[Basket, BasketKey], Protocol,
+):
+    """Reads and writes of Basket in `atomic`."""
+
+class AsyncBasketUnit(
+    _BasketReads[Awaited[Basket | None], Awaited[list[Basket]]], BasketWrites,
+    AsyncUnitReads[Basket, BasketKey], Protocol,
+):
+    """Reads and writes of Basket in `atomic`."""
 
 
 class BasketItemFields:
@@ -772,7 +867,7 @@ class BasketItemChanges(BasketItemPatch, total=False):
     basket_id: str
     product_id: str
 
-class _BasketItemReads(Protocol[Found_co]):
+class _BasketItemReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, basket_id: str, product_id: str,
@@ -792,6 +887,9 @@ class _BasketItemReads(Protocol[Found_co]):
         `get_together`.
         """
 
+    def of_basket(self, *, customer_id: str, basket_id: str) -> Listed_co:
+        """Each BasketItem of this Basket."""
+
 class _BasketItemUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -803,7 +901,8 @@ class _BasketItemUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from BasketItemFields, with `set`, `add` and the like
         only_if: a condition on BasketItemFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -812,7 +911,7 @@ class _BasketItemUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent BasketItem starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -846,11 +945,11 @@ class _BasketItemUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted
         """
 
 class BasketItemRepository(
-    _BasketItemReads[BasketItem | None],
+    _BasketItemReads[BasketItem | None, Query[BasketItem, BasketItem]],
     _BasketItemUpdates[BasketItem, BasketItem | None],
     EntityRepository[BasketItem, BasketItemKey], Protocol,
 ):
@@ -859,26 +958,44 @@ class BasketItemRepository(
     table: pk = CUSTOMER#{customer_id}, sk = ITEM#{basket_id}#{product_id}
     gsi1: gsi1_pk = BASKET#{basket_id}, gsi1_sk = PRODUCT#{product_id}
     """
+    def basket_of(
+        self, children: Iterable[BasketItem], /, *, consistent: bool = False,
+    ) -> list[Basket | None]:
+        """The Basket of each, in order, or None."""
 
 class AsyncBasketItemRepository(
-    _BasketItemReads[Awaited[BasketItem | None]],
+    _BasketItemReads[Awaited[BasketItem | None], AsyncQuery[BasketItem, BasketItem]],
     _BasketItemUpdates[Awaited[BasketItem], Awaited[BasketItem | None]],
     AsyncEntityRepository[BasketItem, BasketItemKey], Protocol,
 ):
     """BasketItemRepository, awaited."""
+    def basket_of(
+        self, children: Iterable[BasketItem], /, *, consistent: bool = False,
+    ) -> Awaited[list[Basket | None]]:
+        """The Basket of each, in order, or None."""
 
 class BasketItemWrites(
     _BasketItemUpdates[None, None], EntityWrites[BasketItem], Protocol,
 ):
-    """Writes of BasketItem in a transaction. It raises their errors in
-    TransactionFailed.
-    """
+    """Writes of BasketItem in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, basket_id: str, product_id: str,
         only_if: Condition[BasketItem] | None = None,
     ) -> None:
         """Fail the transaction unless this BasketItem exists, and meets the conditions.
         """
+
+class BasketItemUnit(
+    _BasketItemReads[BasketItem | None, list[BasketItem]], BasketItemWrites,
+    UnitReads[BasketItem, BasketItemKey], Protocol,
+):
+    """Reads and writes of BasketItem in `atomic`."""
+
+class AsyncBasketItemUnit(
+    _BasketItemReads[Awaited[BasketItem | None], Awaited[list[BasketItem]]],
+    BasketItemWrites, AsyncUnitReads[BasketItem, BasketItemKey], Protocol,
+):
+    """Reads and writes of BasketItem in `atomic`."""
 
 
 class OrderFields:
@@ -891,7 +1008,7 @@ class OrderFields:
         Order, Literal["cancelled", "open", "paid", "shipped"],
     ] = field("status")
     total: NumberField[Order, Decimal | int] = field("total")
-    paid: OptionalNumberField[Order, Decimal | int] = field("paid")
+    paid: FixedOrderedField[Order, Decimal | int] = field("paid")
 
 class OrderKey(TypedDict):
     """The primary key of Order, for batches."""
@@ -904,14 +1021,13 @@ class OrderPatch(TypedDict, total=False):
     placed_at: datetime
     status: Literal["cancelled", "open", "paid", "shipped"]
     total: Decimal
-    paid: Decimal
 
 class OrderChanges(OrderPatch, total=False):
     """The fields of Order that `move` can set."""
     customer_id: str
     order_id: str
 
-class _OrderReads(Protocol[Found_co]):
+class _OrderReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, order_id: str, consistent: bool = False,
@@ -931,6 +1047,9 @@ class _OrderReads(Protocol[Found_co]):
         Raises: InvalidItem, if it fails validation
         """
 
+    def of_customer(self, *, customer_id: str) -> Listed_co:
+        """Each Order of this Customer."""
+
 class _OrderUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -941,7 +1060,8 @@ class _OrderUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from OrderFields, with `set`, `add` and the like
         only_if: a condition on OrderFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, UniqueViolation, InvalidItem, InvalidKey,
+            MissingParent, BeingDeleted
         """
 
     def upsert(
@@ -950,7 +1070,8 @@ class _OrderUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Order starts from its key and defaults.
 
-        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey
+        Raises: ConditionFailed, UniqueViolation, InvalidItem, InvalidKey,
+            MissingParent, BeingDeleted
         """
 
     def patch(
@@ -981,11 +1102,12 @@ class _OrderUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem
+        Raises: NotFound, AlreadyExists, UniqueViolation, InvalidItem, MissingParent,
+            BeingDeleted, HasChildren
         """
 
 class OrderRepository(
-    _OrderReads[Order | None], _OrderUpdates[Order, Order | None],
+    _OrderReads[Order | None, Query[Order, Order]], _OrderUpdates[Order, Order | None],
     EntityRepository[Order, OrderKey], Protocol,
 ):
     """A basket that was checked out. `paid` is the sum of its payments.
@@ -994,21 +1116,41 @@ class OrderRepository(
     gsi1: gsi1_pk = ORDER#{order_id}, gsi1_sk = ORDER
     gsi2: gsi2_pk = CUSTOMER#{customer_id}, gsi2_sk = PLACED#{placed_at}
     """
+    def customer_of(
+        self, children: Iterable[Order], /, *, consistent: bool = False,
+    ) -> list[Customer | None]:
+        """The Customer of each, in order, or None."""
 
 class AsyncOrderRepository(
-    _OrderReads[Awaited[Order | None]],
+    _OrderReads[Awaited[Order | None], AsyncQuery[Order, Order]],
     _OrderUpdates[Awaited[Order], Awaited[Order | None]],
     AsyncEntityRepository[Order, OrderKey], Protocol,
 ):
     """OrderRepository, awaited."""
+    def customer_of(
+        self, children: Iterable[Order], /, *, consistent: bool = False,
+    ) -> Awaited[list[Customer | None]]:
+        """The Customer of each, in order, or None."""
 
 class OrderWrites(_OrderUpdates[None, None], EntityWrites[Order], Protocol):
-    """Writes of Order in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Order in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, order_id: str,
         only_if: Condition[Order] | None = None,
     ) -> None:
         """Fail the transaction unless this Order exists, and meets the conditions."""
+
+class OrderUnit(
+    _OrderReads[Order | None, list[Order]], OrderWrites, UnitReads[Order, OrderKey],
+    Protocol,
+):
+    """Reads and writes of Order in `atomic`."""
+
+class AsyncOrderUnit(
+    _OrderReads[Awaited[Order | None], Awaited[list[Order]]], OrderWrites,
+    AsyncUnitReads[Order, OrderKey], Protocol,
+):
+    """Reads and writes of Order in `atomic`."""
 
 
 class CheckoutFields:
@@ -1033,7 +1175,7 @@ class CheckoutChanges(CheckoutPatch, total=False):
     customer_id: str
     request_id: str
 
-class _CheckoutReads(Protocol[Found_co]):
+class _CheckoutReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, request_id: str, consistent: bool = False,
@@ -1049,6 +1191,9 @@ class _CheckoutReads(Protocol[Found_co]):
         """Name the Checkout with this customer_id and request_id, for `get_together`.
         """
 
+    def of_customer(self, *, customer_id: str) -> Listed_co:
+        """Each Checkout of this Customer."""
+
 class _CheckoutUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -1059,7 +1204,8 @@ class _CheckoutUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from CheckoutFields, with `set`, `add` and the like
         only_if: a condition on CheckoutFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -1068,7 +1214,7 @@ class _CheckoutUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Checkout starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -1101,34 +1247,54 @@ class _CheckoutUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted
         """
 
 class CheckoutRepository(
-    _CheckoutReads[Checkout | None], _CheckoutUpdates[Checkout, Checkout | None],
+    _CheckoutReads[Checkout | None, Query[Checkout, Checkout]],
+    _CheckoutUpdates[Checkout, Checkout | None],
     EntityRepository[Checkout, CheckoutKey], Protocol,
 ):
     """A request that made an order, so that a repeat of it makes no other.
 
     table: pk = CUSTOMER#{customer_id}, sk = CHECKOUT#{request_id}
     """
+    def customer_of(
+        self, children: Iterable[Checkout], /, *, consistent: bool = False,
+    ) -> list[Customer | None]:
+        """The Customer of each, in order, or None."""
 
 class AsyncCheckoutRepository(
-    _CheckoutReads[Awaited[Checkout | None]],
+    _CheckoutReads[Awaited[Checkout | None], AsyncQuery[Checkout, Checkout]],
     _CheckoutUpdates[Awaited[Checkout], Awaited[Checkout | None]],
     AsyncEntityRepository[Checkout, CheckoutKey], Protocol,
 ):
     """CheckoutRepository, awaited."""
+    def customer_of(
+        self, children: Iterable[Checkout], /, *, consistent: bool = False,
+    ) -> Awaited[list[Customer | None]]:
+        """The Customer of each, in order, or None."""
 
 class CheckoutWrites(_CheckoutUpdates[None, None], EntityWrites[Checkout], Protocol):
-    """Writes of Checkout in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Checkout in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, request_id: str,
         only_if: Condition[Checkout] | None = None,
     ) -> None:
         """Fail the transaction unless this Checkout exists, and meets the conditions.
         """
+
+class CheckoutUnit(
+    _CheckoutReads[Checkout | None, list[Checkout]], CheckoutWrites,
+    UnitReads[Checkout, CheckoutKey], Protocol,
+):
+    """Reads and writes of Checkout in `atomic`."""
+
+class AsyncCheckoutUnit(
+    _CheckoutReads[Awaited[Checkout | None], Awaited[list[Checkout]]], CheckoutWrites,
+    AsyncUnitReads[Checkout, CheckoutKey], Protocol,
+):
+    """Reads and writes of Checkout in `atomic`."""
 
 
 class CounterFields:
@@ -1229,10 +1395,21 @@ class AsyncCounterRepository(
     """CounterRepository, awaited."""
 
 class CounterWrites(_CounterUpdates[None, None], EntityWrites[Counter], Protocol):
-    """Writes of Counter in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Counter in a transaction. Their errors come as it commits."""
     def require(self, *, name: str, only_if: Condition[Counter] | None = None) -> None:
         """Fail the transaction unless this Counter exists, and meets the conditions."""
+
+class CounterUnit(
+    _CounterReads[Counter | None], CounterWrites, UnitReads[Counter, CounterKey],
+    Protocol,
+):
+    """Reads and writes of Counter in `atomic`."""
+
+class AsyncCounterUnit(
+    _CounterReads[Awaited[Counter | None]], CounterWrites,
+    AsyncUnitReads[Counter, CounterKey], Protocol,
+):
+    """Reads and writes of Counter in `atomic`."""
 
 
 class OrderLineFields:
@@ -1260,7 +1437,7 @@ class OrderLineChanges(OrderLinePatch, total=False):
     order_id: str
     product_id: str
 
-class _OrderLineReads(Protocol[Found_co]):
+class _OrderLineReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, order_id: str, product_id: str,
@@ -1280,6 +1457,9 @@ class _OrderLineReads(Protocol[Found_co]):
         `get_together`.
         """
 
+    def of_order(self, *, customer_id: str, order_id: str) -> Listed_co:
+        """Each OrderLine of this Order."""
+
 class _OrderLineUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -1291,7 +1471,8 @@ class _OrderLineUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from OrderLineFields, with `set`, `add` and the like
         only_if: a condition on OrderLineFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -1300,7 +1481,7 @@ class _OrderLineUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent OrderLine starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -1334,11 +1515,12 @@ class _OrderLineUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted
         """
 
 class OrderLineRepository(
-    _OrderLineReads[OrderLine | None], _OrderLineUpdates[OrderLine, OrderLine | None],
+    _OrderLineReads[OrderLine | None, Query[OrderLine, OrderLine]],
+    _OrderLineUpdates[OrderLine, OrderLine | None],
     EntityRepository[OrderLine, OrderLineKey], Protocol,
 ):
     """A product in an order.
@@ -1347,24 +1529,42 @@ class OrderLineRepository(
     gsi1: gsi1_pk = ORDER#{order_id}, gsi1_sk = PRODUCT#{product_id}
     gsi2: gsi2_pk = CUSTOMER#{customer_id}, gsi2_sk = PRODUCT#{product_id}#{order_id}
     """
+    def order_of(
+        self, children: Iterable[OrderLine], /, *, consistent: bool = False,
+    ) -> list[Order | None]:
+        """The Order of each, in order, or None."""
 
 class AsyncOrderLineRepository(
-    _OrderLineReads[Awaited[OrderLine | None]],
+    _OrderLineReads[Awaited[OrderLine | None], AsyncQuery[OrderLine, OrderLine]],
     _OrderLineUpdates[Awaited[OrderLine], Awaited[OrderLine | None]],
     AsyncEntityRepository[OrderLine, OrderLineKey], Protocol,
 ):
     """OrderLineRepository, awaited."""
+    def order_of(
+        self, children: Iterable[OrderLine], /, *, consistent: bool = False,
+    ) -> Awaited[list[Order | None]]:
+        """The Order of each, in order, or None."""
 
 class OrderLineWrites(_OrderLineUpdates[None, None], EntityWrites[OrderLine], Protocol):
-    """Writes of OrderLine in a transaction. It raises their errors in
-    TransactionFailed.
-    """
+    """Writes of OrderLine in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, order_id: str, product_id: str,
         only_if: Condition[OrderLine] | None = None,
     ) -> None:
         """Fail the transaction unless this OrderLine exists, and meets the conditions.
         """
+
+class OrderLineUnit(
+    _OrderLineReads[OrderLine | None, list[OrderLine]], OrderLineWrites,
+    UnitReads[OrderLine, OrderLineKey], Protocol,
+):
+    """Reads and writes of OrderLine in `atomic`."""
+
+class AsyncOrderLineUnit(
+    _OrderLineReads[Awaited[OrderLine | None], Awaited[list[OrderLine]]],
+    OrderLineWrites, AsyncUnitReads[OrderLine, OrderLineKey], Protocol,
+):
+    """Reads and writes of OrderLine in `atomic`."""
 
 
 class PaymentFields:
@@ -1390,7 +1590,7 @@ class PaymentChanges(PaymentPatch, total=False):
     order_id: str
     payment_id: str
 
-class _PaymentReads(Protocol[Found_co]):
+class _PaymentReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, customer_id: str, order_id: str, payment_id: str,
@@ -1410,6 +1610,9 @@ class _PaymentReads(Protocol[Found_co]):
         `get_together`.
         """
 
+    def of_order(self, *, customer_id: str, order_id: str) -> Listed_co:
+        """Each Payment of this Order."""
+
 class _PaymentUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -1421,7 +1624,8 @@ class _PaymentUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from PaymentFields, with `set`, `add` and the like
         only_if: a condition on PaymentFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -1430,7 +1634,7 @@ class _PaymentUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Payment starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -1462,34 +1666,54 @@ class _PaymentUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted
         """
 
 class PaymentRepository(
-    _PaymentReads[Payment | None], _PaymentUpdates[Payment, Payment | None],
-    EntityRepository[Payment, PaymentKey], Protocol,
+    _PaymentReads[Payment | None, Query[Payment, Payment]],
+    _PaymentUpdates[Payment, Payment | None], EntityRepository[Payment, PaymentKey],
+    Protocol,
 ):
     """Money towards an order, which one or more payments settle.
 
     table: pk = CUSTOMER#{customer_id}, sk = PAYMENT#{order_id}#{payment_id}
     gsi1: gsi1_pk = ORDER#{order_id}, gsi1_sk = PAYMENT#{payment_id}
     """
+    def order_of(
+        self, children: Iterable[Payment], /, *, consistent: bool = False,
+    ) -> list[Order | None]:
+        """The Order of each, in order, or None."""
 
 class AsyncPaymentRepository(
-    _PaymentReads[Awaited[Payment | None]],
+    _PaymentReads[Awaited[Payment | None], AsyncQuery[Payment, Payment]],
     _PaymentUpdates[Awaited[Payment], Awaited[Payment | None]],
     AsyncEntityRepository[Payment, PaymentKey], Protocol,
 ):
     """PaymentRepository, awaited."""
+    def order_of(
+        self, children: Iterable[Payment], /, *, consistent: bool = False,
+    ) -> Awaited[list[Order | None]]:
+        """The Order of each, in order, or None."""
 
 class PaymentWrites(_PaymentUpdates[None, None], EntityWrites[Payment], Protocol):
-    """Writes of Payment in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Payment in a transaction. Their errors come as it commits."""
     def require(
         self, *, customer_id: str, order_id: str, payment_id: str,
         only_if: Condition[Payment] | None = None,
     ) -> None:
         """Fail the transaction unless this Payment exists, and meets the conditions."""
+
+class PaymentUnit(
+    _PaymentReads[Payment | None, list[Payment]], PaymentWrites,
+    UnitReads[Payment, PaymentKey], Protocol,
+):
+    """Reads and writes of Payment in `atomic`."""
+
+class AsyncPaymentUnit(
+    _PaymentReads[Awaited[Payment | None], Awaited[list[Payment]]], PaymentWrites,
+    AsyncUnitReads[Payment, PaymentKey], Protocol,
+):
+    """Reads and writes of Payment in `atomic`."""
 
 
 class CategoryFields:
@@ -1511,7 +1735,7 @@ class CategoryChanges(CategoryPatch, total=False):
     """The fields of Category that `move` can set."""
     category_id: str
 
-class _CategoryReads(Protocol[Found_co]):
+class _CategoryReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(self, *, category_id: str, consistent: bool = False) -> Found_co:
         """Read the Category with this category_id, or None if it is absent.
@@ -1523,6 +1747,9 @@ class _CategoryReads(Protocol[Found_co]):
     def ref(self, *, category_id: str) -> ItemRef[Category]:
         """Name the Category with this category_id, for `get_together`."""
 
+    def of_parent(self, *, parent_id: str) -> Listed_co:
+        """Each Category of this Category."""
+
 class _CategoryUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -1533,7 +1760,8 @@ class _CategoryUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from CategoryFields, with `set`, `add` and the like
         only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -1542,7 +1770,7 @@ class _CategoryUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Category starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -1564,7 +1792,7 @@ class _CategoryUpdates(Protocol[Written_co, Found_co]):
 
         Outside a transaction it gives what it deleted, unless that was invalid.
         only_if: a condition on CategoryFields, which the stored item must meet
-        Raises: ConditionFailed
+        Raises: ConditionFailed, HasChildren
         """
 
     def move(
@@ -1574,11 +1802,13 @@ class _CategoryUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted,
+            HasChildren
         """
 
 class CategoryRepository(
-    _CategoryReads[Category | None], _CategoryUpdates[Category, Category | None],
+    _CategoryReads[Category | None, Query[Category, Category]],
+    _CategoryUpdates[Category, Category | None],
     EntityRepository[Category, CategoryKey], Protocol,
 ):
     """A node in the tree of categories. A root has no parent.
@@ -1587,22 +1817,41 @@ class CategoryRepository(
     gsi1: gsi1_pk = CATEGORY#{parent_id}, gsi1_sk = CATEGORY#{category_id}, while
         parent_id is not None
     """
+    def parent_of(
+        self, children: Iterable[Category], /, *, consistent: bool = False,
+    ) -> list[Category | None]:
+        """The Category of each, in order, or None."""
 
 class AsyncCategoryRepository(
-    _CategoryReads[Awaited[Category | None]],
+    _CategoryReads[Awaited[Category | None], AsyncQuery[Category, Category]],
     _CategoryUpdates[Awaited[Category], Awaited[Category | None]],
     AsyncEntityRepository[Category, CategoryKey], Protocol,
 ):
     """CategoryRepository, awaited."""
+    def parent_of(
+        self, children: Iterable[Category], /, *, consistent: bool = False,
+    ) -> Awaited[list[Category | None]]:
+        """The Category of each, in order, or None."""
 
 class CategoryWrites(_CategoryUpdates[None, None], EntityWrites[Category], Protocol):
-    """Writes of Category in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Category in a transaction. Their errors come as it commits."""
     def require(
         self, *, category_id: str, only_if: Condition[Category] | None = None,
     ) -> None:
         """Fail the transaction unless this Category exists, and meets the conditions.
         """
+
+class CategoryUnit(
+    _CategoryReads[Category | None, list[Category]], CategoryWrites,
+    UnitReads[Category, CategoryKey], Protocol,
+):
+    """Reads and writes of Category in `atomic`."""
+
+class AsyncCategoryUnit(
+    _CategoryReads[Awaited[Category | None], Awaited[list[Category]]], CategoryWrites,
+    AsyncUnitReads[Category, CategoryKey], Protocol,
+):
+    """Reads and writes of Category in `atomic`."""
 
 
 class ProductFields:
@@ -1611,9 +1860,7 @@ class ProductFields:
     product_id: FixedTextField[Product, str] = field("product_id")
     title: TextField[Product, str] = field("title")
     price: NumberField[Product, Decimal | int] = field("price")
-    parent_category_id: OptionalTextField[
-        Product, str, None,
-    ] = field("parent_category_id")
+    parent_category_id: FixedTextField[Product, str, None] = field("parent_category_id")
 
 class ProductKey(TypedDict):
     """The primary key of Product, for batches."""
@@ -1624,14 +1871,13 @@ class ProductPatch(TypedDict, total=False):
     """The fields of Product that `patch` can set."""
     title: str
     price: Decimal
-    parent_category_id: str | None
 
 class ProductChanges(ProductPatch, total=False):
     """The fields of Product that `move` can set."""
     category_id: str
     product_id: str
 
-class _ProductReads(Protocol[Found_co]):
+class _ProductReads(Protocol[Found_co, Listed_co]):
     """Reads by key, for each kind of repository."""
     def get(
         self, *, category_id: str, product_id: str, consistent: bool = False,
@@ -1646,6 +1892,9 @@ class _ProductReads(Protocol[Found_co]):
     def ref(self, *, category_id: str, product_id: str) -> ItemRef[Product]:
         """Name the Product with this category_id and product_id, for `get_together`."""
 
+    def of_category(self, *, category_id: str) -> Listed_co:
+        """Each Product of this Category."""
+
 class _ProductUpdates(Protocol[Written_co, Found_co]):
     """Writes by key, for each kind of repository and for transactions."""
     def update(
@@ -1656,7 +1905,8 @@ class _ProductUpdates(Protocol[Written_co, Found_co]):
 
         changes: made from ProductFields, with `set`, `add` and the like
         only_if: a condition on ProductFields, which the stored item must meet
-        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey
+        Raises: NotFound, ConditionFailed, InvalidItem, InvalidKey, MissingParent,
+            BeingDeleted
         """
 
     def upsert(
@@ -1665,7 +1915,7 @@ class _ProductUpdates(Protocol[Written_co, Found_co]):
     ) -> Written_co:
         """As `update`, but an absent Product starts from its key and defaults.
 
-        Raises: ConditionFailed, InvalidItem, InvalidKey
+        Raises: ConditionFailed, InvalidItem, InvalidKey, MissingParent, BeingDeleted
         """
 
     def patch(
@@ -1696,12 +1946,13 @@ class _ProductUpdates(Protocol[Written_co, Found_co]):
 
         model: has the old key
         changes: new field values, from which the new key follows
-        Raises: NotFound, AlreadyExists, InvalidItem
+        Raises: NotFound, AlreadyExists, InvalidItem, MissingParent, BeingDeleted
         """
 
 class ProductRepository(
-    _ProductReads[Product | None], _ProductUpdates[Product, Product | None],
-    EntityRepository[Product, ProductKey], Protocol,
+    _ProductReads[Product | None, Query[Product, Product]],
+    _ProductUpdates[Product, Product | None], EntityRepository[Product, ProductKey],
+    Protocol,
 ):
     """Something for sale, in one category.
 
@@ -1710,19 +1961,38 @@ class ProductRepository(
         while parent_category_id is not None
     gsi2: gsi2_pk = TITLE#{title:lower}, gsi2_sk = PRODUCT#{product_id}
     """
+    def category_of(
+        self, children: Iterable[Product], /, *, consistent: bool = False,
+    ) -> list[Category | None]:
+        """The Category of each, in order, or None."""
 
 class AsyncProductRepository(
-    _ProductReads[Awaited[Product | None]],
+    _ProductReads[Awaited[Product | None], AsyncQuery[Product, Product]],
     _ProductUpdates[Awaited[Product], Awaited[Product | None]],
     AsyncEntityRepository[Product, ProductKey], Protocol,
 ):
     """ProductRepository, awaited."""
+    def category_of(
+        self, children: Iterable[Product], /, *, consistent: bool = False,
+    ) -> Awaited[list[Category | None]]:
+        """The Category of each, in order, or None."""
 
 class ProductWrites(_ProductUpdates[None, None], EntityWrites[Product], Protocol):
-    """Writes of Product in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Product in a transaction. Their errors come as it commits."""
     def require(
         self, *, category_id: str, product_id: str,
         only_if: Condition[Product] | None = None,
     ) -> None:
         """Fail the transaction unless this Product exists, and meets the conditions."""
+
+class ProductUnit(
+    _ProductReads[Product | None, list[Product]], ProductWrites,
+    UnitReads[Product, ProductKey], Protocol,
+):
+    """Reads and writes of Product in `atomic`."""
+
+class AsyncProductUnit(
+    _ProductReads[Awaited[Product | None], Awaited[list[Product]]], ProductWrites,
+    AsyncUnitReads[Product, ProductKey], Protocol,
+):
+    """Reads and writes of Product in `atomic`."""

@@ -3,6 +3,7 @@
 from singletable.client.database import AsyncDatabase, Database, Options
 from singletable.client.query import AsyncQuery, AsyncRangeQuery, Query, RangeQuery
 from singletable.client.transaction import Transaction
+from singletable.client.unit import AsyncUnit, Unit
 from singletable.compiler import compile as _compile
 from singletable.compiler.compile import check
 from singletable.errors import (
@@ -76,9 +77,9 @@ def _designed_keys(table: Table) -> dict[str, str]:
 _compile.key_adviser = _designed_keys
 
 __all__ = [
-    "AlreadyExists", "AsyncDatabase", "AsyncQuery", "AsyncRangeQuery", "AsyncScan", "Attribute",
-    "BatchIncomplete", "BeingDeleted", "ByHash", "ByLookup", "ByRange", "ByRegion", "Change",
-    "CommandFailed", "Condition", "ConditionFailed", "Count", "CurlClient", "Database",
+    "AlreadyExists", "AsyncDatabase", "AsyncQuery", "AsyncRangeQuery", "AsyncScan", "AsyncUnit",
+    "Attribute", "BatchIncomplete", "BeingDeleted", "ByHash", "ByLookup", "ByRange", "ByRegion",
+    "Change", "CommandFailed", "Condition", "ConditionFailed", "Count", "CurlClient", "Database",
     "DesignError", "Failure", "FileProblem", "Finding", "HasChildren", "Index", "InvalidCursor",
     "InvalidFile", "InvalidItem", "InvalidKey", "InvalidLock", "InvalidRequest",
     "InvalidStoredItem", "ItemError", "ItemRef", "Key", "LoadIncomplete", "MissingParent",
@@ -87,5 +88,5 @@ __all__ = [
     "RequestFailed", "Rerouted", "RetriesExhausted", "RetryPolicy", "Scan", "ShardKey",
     "ShardMapError", "ShardSuspended", "ShardTable", "Sharding", "SingleTableError", "Stored",
     "Sum", "Table", "TooLarge", "TrafficError", "Transaction", "TransactionFailed", "Unique",
-    "UniqueViolation", "UnknownItem", "VersionConflict", "WrongCount", "attr", "check",
+    "UniqueViolation", "Unit", "UnknownItem", "VersionConflict", "WrongCount", "attr", "check",
 ]  # fmt: skip

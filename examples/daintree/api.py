@@ -22,6 +22,8 @@ from singletable import InvalidItem, NotFound, Page, UniqueViolation
 STATUSES: dict[type[Exception], int] = {
     singletable.InvalidCursor: 400,
     NotFound: 404,
+    singletable.MissingParent: 404,
+    singletable.BeingDeleted: 409,
     Refused: 409,
     UniqueViolation: 409,
     singletable.OutOfBounds: 409,

@@ -1,4 +1,7 @@
-"""Categories, which form a tree, and the products in them."""
+"""Categories, which form a tree, and the products in them.
+
+A write that names a category which does not exist raises MissingParent.
+"""
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -16,8 +19,6 @@ class Catalogue:
         self._new_id = new_id
 
     def add_category(self, category_id: str, name: str, parent_id: str | None = None) -> Category:
-        if parent_id is not None:
-            self._category(parent_id)
         category = Category(category_id=category_id, name=name, parent_id=parent_id)
         try:
             return self._db.category.create(category)
@@ -30,7 +31,6 @@ class Catalogue:
             raise Refused("a price cannot be negative")
         product = Product(
             category_id=category_id,
-            parent_category_id=self._category(category_id).parent_id,
             product_id=self._new_id("product"),
             title=title,
             price=price,
@@ -39,11 +39,8 @@ class Catalogue:
 
     def recategorise(self, product: Product, category_id: str) -> Product:
         """The category is part of a product's primary key, so this is a move and not an update."""
-        parent_id = self._category(category_id).parent_id
         try:
-            return self._db.product.move(
-                product, category_id=category_id, parent_category_id=parent_id
-            )
+            return self._db.product.move(product, category_id=category_id)
         except NotFound:
             raise Refused(f"{product.title} is no longer in {product.category_id}") from None
         except AlreadyExists:

@@ -36,8 +36,8 @@ def main() -> None:
         db = dynamodb.open(Daintree)
         catalogue = Catalogue(db)
         products = stock(db)
-        shop = repeatable_shop(dynamodb.open(AsyncDaintree))
-        customer, basket, order = asyncio.run(go_shopping(out, shop, products))
+        shopping = go_shopping(out, dynamodb.open(AsyncDaintree), products)
+        customer, basket, order = asyncio.run(shopping)
         recategorise(out, db, catalogue, products["time-machine"])
         if url := os.environ.get("DAINTREE_SEARCH_URL"):
             search_cluster(out, dynamodb.stream_event(), db, url)
@@ -63,8 +63,10 @@ def repeatable_shop(db: AsyncDaintree) -> Shop:
 
 
 async def go_shopping(
-    out: Printer, shop: Shop, products: dict[str, Product]
+    out: Printer, db: AsyncDaintree, products: dict[str, Product]
 ) -> tuple[Customer, Basket, Order]:
+    shop = repeatable_shop(db)
+
     async def filled(customer: Customer, quantities: dict[str, int]) -> Basket:
         basket = await shop.open_basket(customer.customer_id)
         for product_id, quantity in quantities.items():
@@ -102,6 +104,16 @@ async def go_shopping(
     with out.refusal("Another 20.00"):
         await shop.pay(order, "card", Decimal(20))
     await pay(order, "card", order.total - 20)
+
+    out.heading("Leave no orphan")
+    carol = await shop.sign_up("Carol", "carol@example.com")
+    await pay(await checked_out(await filled(carol, {"walden": 1})), "card", Decimal(5))
+    records = db.customer_records(customer_id=carol.customer_id)
+    before = await records.count()
+    await shop.forget(carol.customer_id)
+    out.say(f"Deleting Carol cascades: of her {before} items, {await records.count()} are left.")
+    with out.refusal("A new basket for her"):
+        await shop.open_basket(carol.customer_id)
     return alice, basket, order
 
 
@@ -155,7 +167,7 @@ def show_patterns(
             plans[pattern.__name__], call, [found] if isinstance(found, BaseModel) else found
         )
 
-    out.heading(f"The {len(plans)} access patterns: index, key condition and results")
+    out.heading(f"The {len(table.patterns)} access patterns: index, key condition and results")
     customer_id, basket_id, order_id = customer.customer_id, basket.basket_id, order.order_id
     show(db.customer_by_email, email=customer.email.upper())
     show(db.subcategories, parent_id="books")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from examples.daintree.refusal import Refused
-from singletable import UniqueViolation
+from singletable import MissingParent, UniqueViolation
 from singletable.compiler.design import Plan
 from singletable.compiler.explain import key_condition
 
@@ -34,7 +34,7 @@ class Printer:
         """Shows why the shop refuses what the block tries."""
         try:
             yield
-        except (Refused, UniqueViolation) as refusal:
+        except (MissingParent, Refused, UniqueViolation) as refusal:
             self._console.print(f"{attempt}:", Text(f"refused, {refusal}.", "yellow"))
         else:
             raise AssertionError(f"the shop allowed this: {attempt}")

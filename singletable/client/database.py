@@ -3,7 +3,7 @@
 The sharding package is imported only for a design that has a sharding.
 """
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
@@ -11,6 +11,7 @@ from singletable import runtime
 from singletable.client.query import AsyncRangeQuery, RangeQuery
 from singletable.client.repository import AsyncRepository, Model, Repository
 from singletable.client.transaction import Transaction
+from singletable.client.unit import AsyncUnit, Unit, _atomic, _atomic_async
 from singletable.compiler.compile import compile_table
 from singletable.compiler.design import EntityDesign
 from singletable.errors import InvalidRequest
@@ -107,6 +108,14 @@ class Database:
             writes = transaction._end()
         run(runtime.commit_together(self.context, writes))
 
+    def atomic(self, function: Callable[[Unit], A], /, *, attempts: int | None = None) -> A:
+        """Run `function(tx)`, and commit its writes only if all that it read is still so.
+
+        If not, it runs again, up to `attempts` times: 100 by default. Gives the last run's result.
+        Raises its exception, the error of a write that fails, or RetriesExhausted.
+        """
+        return _atomic(self.context, function, attempts)
+
     @overload
     def get_together(self, a: ItemRef[A], b: ItemRef[B], /) -> tuple[A | None, B | None]: ...
     @overload
@@ -175,6 +184,17 @@ class AsyncDatabase:
             writes = transaction._end()
         driver = self._driver_for(write.items.entity for write in writes)
         await driver.run(runtime.commit_together(self.context, writes))
+
+    async def atomic(
+        self, function: Callable[[AsyncUnit], Awaitable[A]], /, *, attempts: int | None = None
+    ) -> A:
+        """Run `await function(tx)`, and commit its writes only if all that it read is still so.
+
+        If not, it runs again, up to `attempts` times: 100 by default. Gives the last run's result.
+        Raises its exception, the error of a write that fails, or RetriesExhausted.
+        """
+        driver = self._driver_for(self.context.design.entities.values())
+        return await _atomic_async(self.context, driver, function, attempts)
 
     @overload
     async def get_together(self, a: ItemRef[A], b: ItemRef[B], /) -> tuple[A | None, B | None]: ...

@@ -31,7 +31,7 @@ class _Lookups:
             if name in rules:
                 return partial(self.get_by, rules[name])
             for relation in entity.parents if entity else ():
-                if name == f"{relation.name}_of":
+                if name == f"{relation.name}_of" and hasattr(type(self), "parents"):
                     return partial(self.parents, relation.name)
                 if name == f"of_{relation.name}":
                     return partial(self.children_of, relation.name)

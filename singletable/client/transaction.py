@@ -1,6 +1,6 @@
 """Writes that are collected in a `with` block, and sent as one when it ends."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from singletable import runtime
 from singletable.client.repository import Model
 from singletable.errors import InvalidRequest
-from singletable.runtime import Change, Condition, Context
+from singletable.runtime import Change, Condition, Context, EntityItems
 from singletable.typed.repositories import EntityWrites
 
 
@@ -20,7 +20,7 @@ class Transaction:
         self._writes: list[runtime.Write] | None = []
 
     def __getitem__(self, model: type[Model]) -> "TransactionRepository[Model]":
-        return TransactionRepository(self, model)
+        return TransactionRepository(self._add, self._context.items_of(model))
 
     def _add(self, write: "runtime.Write") -> None:
         if self._writes is None:
@@ -35,9 +35,8 @@ class Transaction:
 class TransactionRepository(EntityWrites[Model]):
     """One entity's writes, as on Repository. What the table refuses raises TransactionFailed."""
 
-    def __init__(self, transaction: Transaction, model: type[Model]) -> None:
-        self._add = transaction._add
-        self._items = transaction._context.items_of(model)
+    def __init__(self, add: "Callable[[runtime.Write], None]", items: EntityItems) -> None:
+        self._add, self._items = add, items
 
     def _add_whole(self, write: "runtime.Create | runtime.Put | runtime.Save") -> Model:
         self._add(write)

@@ -176,18 +176,16 @@ def _faults_of_listing(design: Design, relation: RelationDesign) -> Iterator[Fau
 
 def advise_on_relations(design: Design, findings: Findings) -> None:
     """Warns of an entity that looks like a cascade's child, and would outlive it."""
-    relations = design.relations
-    for parent in design.entities.values():
-        key = set(parent.primary.fields)
-        if key and any(each.on_delete == "cascade" for each in parent.children):
-            related = _below(parent.name, relations)
-            for name, entity in design.entities.items():
-                is_above = parent.name in _below(name, relations)
-                if name not in related and not is_above and key <= entity.codec.fields.keys():
-                    findings.warning(
-                        "unrelated-entity",
-                        entity.location,
-                        f"{entity.label} holds {parent.label}'s key, and no relation leads to it",
-                        f"Deleting a {parent.label} cascades, and would leave its items behind.",
-                        f'Add table.relation("{parent.name}", {entity.label}, {parent.label}).',
-                    )
+    for name, entity in design.entities.items():
+        below = _below(name, design.relations)
+        for parent in () if entity.parents else design.entities.values():
+            key = set(parent.primary.fields)
+            cascades = any(each.on_delete == "cascade" for each in parent.children)
+            if cascades and key and key <= entity.codec.fields.keys() and parent.name not in below:
+                findings.warning(
+                    "unrelated-entity",
+                    entity.location,
+                    f"{entity.label} holds {parent.label}'s key, and no relation leads to it",
+                    f"Deleting a {parent.label} cascades, and would leave its items behind.",
+                    f'Add table.relation("{parent.name}", {entity.label}, {parent.label}).',
+                )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from singletable.runtime.actions import Action, Requirement, differences, unchanged
 from singletable.runtime.classifying import Classified, classify, is_expired
-from singletable.runtime.context import Context, ContextOptions, positive
+from singletable.runtime.context import Context, ContextOptions, positive, running_unit
 from singletable.runtime.derived.base import DerivedItem, DerivedWrite
 from singletable.runtime.derived.guards import Guard
 from singletable.runtime.expiry import vacant
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.put import Create, Put, Save
     from singletable.runtime.writes.requirements import as_read
     from singletable.runtime.writes.sending import ActionSender, send_copies
+    from singletable.runtime.writes.unit import Attempts, Outdated, UnitOfWork
     from singletable.runtime.writes.update import Update
     from singletable.runtime.writes.upsert import Upsert
     from singletable.runtime.writes.write import Require, Write
@@ -58,7 +59,7 @@ else:
         "writes.requirements", "writes.plan", "writes.packing", "writes.write", "writes.sending",
         "writes.commit", "writes.put", "writes.delete", "writes.batch", "writes.move",
         "writes.update", "writes.upsert", "writes.patch", "writes.matches", "writes.estimate",
-        "tables", "fills", "relations.recount",
+        "writes.unit", "tables", "fills", "relations.recount",
     )  # fmt: skip
 
     def __getattr__(name):
@@ -69,16 +70,16 @@ else:
 
 
 __all__ = [
-    "Action", "ActionSender", "Attr", "Change", "Classified", "Condition", "Context",
+    "Action", "ActionSender", "Attempts", "Attr", "Change", "Classified", "Condition", "Context",
     "ContextOptions", "Create", "Cursors", "Delete", "DerivedItem", "DerivedWrite", "EntityItems",
     "EntityScan", "Entry", "Footprint", "Groups", "Guard", "InvalidHandler", "ItemRef", "MoveItem",
-    "OneTable", "Packer", "Page", "Partitions", "Patch", "Prepared", "Put", "Reader", "Recount",
-    "Require", "Requirement", "Results", "Save", "Scan", "ScanPage", "Segment", "Selection",
-    "Target", "Update", "Upsert", "Write", "WritePlan", "as_read", "attr", "called", "children_of",
-    "classify", "commit_one", "commit_packed", "commit_together", "compares", "count_write",
-    "create_table", "delete_many", "delete_matches", "differences", "digest_fits",
-    "fetch_consistently", "fetch_together", "get_by", "get_many", "get_one", "get_together",
-    "invalid_handler", "is_expired", "keys_to_read", "live_definition", "missing", "models_in",
-    "parents_of", "positive", "put_many", "routed", "segments_of", "select", "send_copies",
-    "unchanged", "until_active", "vacant", "with_renewed_digests",
+    "OneTable", "Outdated", "Packer", "Page", "Partitions", "Patch", "Prepared", "Put", "Reader",
+    "Recount", "Require", "Requirement", "Results", "Save", "Scan", "ScanPage", "Segment",
+    "Selection", "Target", "UnitOfWork", "Update", "Upsert", "Write", "WritePlan", "as_read",
+    "attr", "called", "children_of", "classify", "commit_one", "commit_packed", "commit_together",
+    "compares", "count_write", "create_table", "delete_many", "delete_matches", "differences",
+    "digest_fits", "fetch_consistently", "fetch_together", "get_by", "get_many", "get_one",
+    "get_together", "invalid_handler", "is_expired", "keys_to_read", "live_definition", "missing",
+    "models_in", "parents_of", "positive", "put_many", "routed", "running_unit", "segments_of",
+    "select", "send_copies", "unchanged", "until_active", "vacant", "with_renewed_digests",
 ]  # fmt: skip

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from copy import copy
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from singletable.codec.encryption import is_keyring
 from singletable.compiler.design import Design, EntityDesign, Plan
@@ -14,6 +15,13 @@ from singletable.runtime.items import EntityItems
 from singletable.runtime.routing import Router, Target
 from singletable.transport.retries import ApiCall, Observer, RetryPolicy, Sender
 from singletable.transport.steps import Steps
+
+if TYPE_CHECKING:
+    from singletable.runtime.writes.unit import UnitOfWork
+
+
+# The unit of work whose function is running, while that is not waiting for one of its reads.
+running_unit: "ContextVar[UnitOfWork | None]" = ContextVar("singletable_unit", default=None)
 
 
 class ContextOptions(TypedDict, total=False):
@@ -94,6 +102,14 @@ class Context:
     def ask(self, target: Target, operation: str, **parameters: Any) -> Steps[dict[str, Any]]:
         """The reply to a request about the table itself."""
         return self.send(target, operation, {"TableName": target.table_name, **parameters})
+
+    def refuse_in_unit(self, subject: str = "a write through db") -> None:
+        """Raises InvalidRequest inside a function that this database's `atomic` is running."""
+        unit = running_unit.get()
+        if unit and unit.is_open and unit.context.router is self.router:
+            raise InvalidRequest(
+                f"{subject} inside atomic would be repeated with each run of its function; use tx"
+            )
 
     def now(self) -> float:
         return (self._clock or time.time)()

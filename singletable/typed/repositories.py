@@ -14,6 +14,7 @@ Model_co = TypeVar("Model_co", covariant=True)
 # A generated client declares each call once, and says per kind of repository what it gives.
 Written_co = TypeVar("Written_co", covariant=True)
 Found_co = TypeVar("Found_co", covariant=True)
+Listed_co = TypeVar("Listed_co", covariant=True)
 Awaited = Coroutine[Any, Any, Model_co]
 
 
@@ -121,3 +122,17 @@ class AsyncEntityRepository(Protocol[Model, Key_contra]):
         self, *, segments: int = 1, where: Condition[Model] | None = None, consistent: bool = False
     ) -> AsyncScan[Model]:
         """Every item that meets `where`, in no order. It reads the whole table, in `segments`."""
+
+
+class UnitReads(Protocol[Model, Key_contra]):
+    """The reads in `atomic` that need no key arguments."""
+
+    def get_many(self, keys: Iterable[Key_contra], /) -> list[Model | None]:
+        """The item or None for each of `keys`, in their order."""
+
+
+class AsyncUnitReads(Protocol[Model, Key_contra]):
+    """As UnitReads, awaited."""
+
+    async def get_many(self, keys: Iterable[Key_contra], /) -> list[Model | None]:
+        """The item or None for each of `keys`, in their order."""

@@ -121,6 +121,17 @@ data "aws_iam_policy_document" "jobs_read" {
     resources = local.table_arns
   }
 
+  statement {
+    sid     = "ListChildren"
+    actions = ["dynamodb:Query"]
+    resources = flatten([
+      for arn in local.table_arns : [
+        arn,
+        "${arn}/index/gsi1",
+      ]
+    ])
+  }
+
   dynamic "statement" {
     for_each = length(local.kms_key_arns) > 0 ? ["DecryptThroughDynamoDB"] : []
 

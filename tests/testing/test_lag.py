@@ -55,7 +55,7 @@ def test_others_see_half_of_a_commit_and_its_sender_all(dynamodb):
 
 
 def test_a_transactional_read_conflicts_with_half_a_commit(dynamodb):
-    db = dynamodb.open(table)
+    db, reasons = dynamodb.open(table), []
     gets = [
         {"Get": {"TableName": "notes", "Key": {"pk": {"S": f"N#{n}"}, "sk": {"S": "N"}}}}
         for n in "12"
@@ -63,12 +63,14 @@ def test_a_transactional_read_conflicts_with_half_a_commit(dynamodb):
 
     def read(request):
         if request.status:
-            dynamodb.client.transact_get_items(TransactItems=gets)
+            with pytest.raises(ClientError) as caught:
+                dynamodb.client.transact_get_items(TransactItems=gets)
+            reasons.extend(each["Code"] for each in caught.value.response["CancellationReasons"])
 
     dynamodb.faults.stagger_commits()
     dynamodb.before_request(read)
-    with pytest.raises(ClientError, match="TransactionConflict"):
-        create_both(db)
+    create_both(db)
+    assert sorted(reasons) == ["None", "TransactionConflict"]
 
 
 def test_a_fault_with_a_chance_hits_about_that_share(dynamodb):

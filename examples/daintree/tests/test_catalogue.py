@@ -3,6 +3,8 @@ from decimal import Decimal
 import pytest
 
 from examples.daintree.refusal import Refused
+from models.daintree_client import CategoryFields
+from singletable import MissingParent
 
 
 def ids(products):
@@ -25,8 +27,14 @@ def test_a_product_in_a_root_category_is_under_none(db, catalogue, products):
     ]
 
 
+def test_products_follow_a_category_that_gets_another_parent(db, products):
+    db.category.update(CategoryFields.parent_id.set("books"), category_id="tools")
+    assert ids(db.products_under_category(parent_category_id="garden")) == []
+    assert "fork" in ids(db.products_under_category(parent_category_id="books"))
+
+
 def test_a_product_cannot_move_to_a_missing_category(db, catalogue, products):
-    with pytest.raises(Refused, match="no category toys"):
+    with pytest.raises(MissingParent, match="CATEGORY#toys"):
         catalogue.recategorise(products["walden"], "toys")
     assert db.products_by_title(title="Walden").all() == [products["walden"]]
 

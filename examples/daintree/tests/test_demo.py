@@ -17,6 +17,8 @@ def test_the_demo_shows_every_pattern_with_results_and_saves_its_data(
     assert sorted(shown) == sorted(pattern.name for pattern in table.patterns)
     assert len(shown) == 16
     assert "order o1 is at 37.49 of 37.49, paid" in printed
+    assert "Deleting Carol cascades: of her 5 items, 0 are left." in printed
+    assert 'A new basket for her: refused, this Basket\'s "customer"' in printed
     assert "The Time Machine, in science-fiction" in printed
 
     lines = (tmp_path / "build/daintree-items.jsonl").read_text(encoding="utf-8").splitlines()

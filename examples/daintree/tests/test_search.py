@@ -51,7 +51,7 @@ def test_a_moved_product_is_found_once_whichever_record_comes_first(
     catalogue, products, index, new_records, order
 ):
     catalogue.recategorise(products["walden"], "garden")
-    first, second = new_records()[::order]
+    first, second = [each for each in new_records() if each["eventName"] != "MODIFY"][::order]
     index.stream.handle({"Records": [first]})
     assert len(index.search("walden")) <= 1
     index.stream.handle({"Records": [second]})

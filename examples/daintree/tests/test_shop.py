@@ -5,10 +5,10 @@ from itertools import count
 import pytest
 
 from examples.daintree.refusal import Refused
-from examples.daintree.shop import MOST_PRODUCTS, Shop
-from models.daintree import Product
+from examples.daintree.shop import Shop
+from models.daintree import MOST_PRODUCTS, Product
 from models.daintree_client import AsyncDaintree, OrderFields
-from singletable import NotFound, UniqueViolation
+from singletable import MissingParent, UniqueViolation
 
 WALDEN = Product(category_id="books", product_id="walden", title="Walden", price=Decimal("8.50"))
 FORK = Product(category_id="tools", product_id="fork", title="Fork", price=Decimal("34.00"))
@@ -44,7 +44,7 @@ def race(dynamodb):
 
     def race(rival):
         def before(request):
-            if request.operation == "TransactWriteItems":
+            if request.operation in ("TransactWriteItems", "UpdateItem"):
                 dynamodb.before_request(None)
                 rival()
 
@@ -70,7 +70,7 @@ def test_an_email_signs_up_once_in_any_case(db, shop):
 
 
 def test_a_basket_needs_a_customer(shop):
-    with pytest.raises(NotFound, match="no such customer"):
+    with pytest.raises(MissingParent, match="CUSTOMER#gone"):
         shop.open_basket("gone")
 
 
@@ -128,21 +128,15 @@ def test_a_repeat_at_any_moment_of_a_checkout_gives_the_same_order(
     assert [shop.check_out(basket, "r")] == orders == list(db.order.scan())
 
 
-def test_a_checkout_while_its_customer_is_forgotten_leaves_nothing(dynamodb, db, shop, basket):
-    def before(request):
-        if request.operation == "Query":
-            dynamodb.before_request(
-                lambda _: (dynamodb.before_request(None), shop.check_out(basket, "r"))
-            )
-
-    dynamodb.before_request(before)
+def test_a_checkout_while_its_customer_is_forgotten_leaves_nothing(dynamodb, shop, basket, race):
+    race(lambda: shop.check_out(basket, "r"))
     shop.forget(basket.customer_id)
     assert [item["entity_type"]["S"] for item in dynamodb.items("daintree")] == ["counter"]
 
 
 def test_an_addition_that_loses_to_checkout_leaves_no_stray_item(db, shop, basket, race):
     race(lambda: shop.check_out(basket, "r"))
-    with pytest.raises(Refused, match="already been checked out"):
+    with pytest.raises(MissingParent):
         shop.add(basket, FORK)
     assert records(db, basket) == ["Checkout", "Customer", "OrderLine", "Order"]
 
@@ -159,7 +153,7 @@ def test_the_fullest_basket_fits_one_transaction(dynamodb, shop, basket):
     with pytest.raises(Refused, match="at most 47"):
         shop.add(basket, FORK)
     assert shop.check_out(basket, "r").total == 17 + 46 * 34
-    assert len(dynamodb.requests[-1].parameters["TransactItems"]) == 99
+    assert len(dynamodb.requests[-1].parameters["TransactItems"]) == 100
 
 
 def test_an_order_is_paid_once_its_parts_add_up(db, shop, order):

@@ -29,10 +29,11 @@ from singletable.schema.arguments import Location
 # The template's own members and variables, which would hide an import of the same name.
 TEMPLATE_NAMES = (
     *("annotations", "self", "client", "table_name", "options", "writes"),
+    *("atomic", "function", "attempts", "unit"),
     *("get", "ref", "update", "upsert", "patch", "delete", "move", "require", "close"),
 )
 LIBRARY = {
-    "collections.abc": ("AsyncGenerator", "Generator", "Iterable"),
+    "collections.abc": ("AsyncGenerator", "Awaitable", "Callable", "Generator", "Iterable"),
     "contextlib": ("asynccontextmanager", "contextmanager"),
     "builtins": ("bool", "int", "list", "object", "str"),
     "typing": (
@@ -41,6 +42,7 @@ LIBRARY = {
         "Protocol",
         "Self",
         "TypedDict",
+        "TypeVar",
         "Unpack",
         "cast",
         "overload",
@@ -48,12 +50,12 @@ LIBRARY = {
     "pydantic": ("BaseModel",),
     "singletable": (
         *("AsyncDatabase", "AsyncQuery", "AsyncRangeQuery", "Change", "Condition", "Database"),
-        *("ItemRef", "Options", "Query", "RangeQuery", "Transaction"),
+        *("ItemRef", "Options", "Query", "RangeQuery", "Transaction", "Unit", "AsyncUnit"),
     ),
     "singletable.typed.paths": ("field",),
     "singletable.typed.repositories": (
         *("AsyncEntityRepository", "EntityRepository", "EntityWrites"),
-        *("Awaited", "Found_co", "Written_co"),
+        *("Awaited", "Found_co", "Listed_co", "UnitReads", "AsyncUnitReads", "Written_co"),
     ),
 }
 
@@ -70,6 +72,7 @@ class EntityFace(NamedTuple):
     patch: dict[str, str]
     reads_class: str
     updates_class: str
+    unit_classes: dict[str, str]
     lookups: dict[str, dict[str, str]]  # each method's arguments
     references: list[Reference]
     subject: str  # one item, in a docstring
@@ -121,6 +124,8 @@ def render_client(design: Design, model_module: str, table_variable: str) -> str
         "design": design,
         "client": client,
         "transaction_class": names.define(f"{client}Transaction"),
+        "unit_classes": {each: names.define(f"{each}{client}Unit") for each in ("", "Async")},
+        "result": names.define("_Result"),
         "table": table,
         "entities": entities,
         "patterns": [
@@ -129,7 +134,7 @@ def render_client(design: Design, model_module: str, table_variable: str) -> str
             if not plan.relation
         ],
         # A pattern or an entity may have that name.
-        "closes": "close" not in {*design.plans, *(entity.attribute for entity in entities)},
+        "taken": {*design.plans, *(entity.attribute for entity in entities)},
         "has_references": any(entity.references for entity in entities),
         "nested_classes": fields.nested_classes,
         "use": lambda name: names.imported(homes[name], name),
@@ -223,6 +228,7 @@ def _entity_face(
         {name: each for name, each in changes.items() if name not in fixed},
         names.define(f"_{entity.label}Reads"),
         names.define(f"_{entity.label}Updates"),
+        {each: names.define(f"{each}{entity.label}Unit") for each in ("", "Async")},
         {
             method: arguments(entity.unique[rule].fields)
             for method, rule in lookup_names(entity).items()

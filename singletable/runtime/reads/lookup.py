@@ -16,20 +16,29 @@ from singletable.runtime.routing import routed
 from singletable.transport.steps import Steps
 
 
-def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, Any]) -> Steps[Any]:
-    """The model that holds the `given` values of the unique rule `name`, or None."""
-    design, rule = items.design, items.entity.unique.get(str(name))
+def guard_key(
+    items: EntityItems, name: str, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], Item]:
+    """The validated values of the unique rule `name`, and the key of their guard."""
+    rule = items.entity.unique.get(str(name))
     if rule is None:
         hint = nearest(str(name), items.entity.unique)
         raise InvalidRequest(f'{items.label} has no unique "{name}". {hint}'.strip())
     if not rule.names_owner:
         raise InvalidRequest(f'the guards of unique "{name}" name no owner; use an index')
     values = items.keys.arguments(given, rule.fields, f'get_by("{name}")')
-    key = UniqueRule(items, rule).key_for(values)
+    return values, UniqueRule(items, rule).key_for(values)
 
-    def holds_it(item: Item) -> bool:
-        is_ours = bool(item) and classify(design, item).entity is items.entity
-        return is_ours and any(each.key == key for each in items.derived.held_by(item))
+
+def holds_guard(items: EntityItems, item: Item, key: Item) -> bool:
+    """Whether it is one of the entity's, and has the value of the guard at this key."""
+    is_ours = bool(item) and classify(items.design, item).entity is items.entity
+    return is_ours and any(each.key == key for each in items.derived.held_by(item))
+
+
+def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, Any]) -> Steps[Any]:
+    """The model that holds the `given` values of the unique rule `name`, or None."""
+    design, (values, key) = items.design, guard_key(items, name, given)
 
     def fetch() -> Steps[Item]:
         target = yield from context.router.home(items.entity, values, writing=False)
@@ -37,14 +46,14 @@ def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, 
         if (owner := owner_of(design, guard)) is None:
             return {}
         (item,) = yield from fetch_consistently(context, target, [owner], items.label)
-        if holds_it(item):
+        if holds_guard(items, item, key):
             return item
         # The guard is stale, or the value passed to another item between the two reads.
         for _ in range(context.retry.attempts):
             guard, item = yield from fetch_together(context, target, [key, owner])
             former, owner = owner, owner_of(design, guard)
             if owner is None or owner == former:
-                return item if holds_it(item) else {}
+                return item if holds_guard(items, item, key) else {}
         raise RetriesExhausted(f'the value of unique "{name}" kept changing hands', "Contention")
 
     return model_of(context, items, (yield from routed(fetch)))

@@ -5,10 +5,14 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from singletable.codec.wire import Edits, Item, Unstorable, as_decimal, same
+from singletable.codec.wire import Edits, Item, Unstorable, as_decimal, same, value_at
 from singletable.compiler.design import RelationDesign, meets
 from singletable.errors import InvalidItem, InvalidKey, InvalidStoredItem
+from singletable.runtime.actions import Requirement
+from singletable.runtime.expressions.terms import compares, missing
 from singletable.runtime.items import EntityItems
+from singletable.runtime.relations.counts import COUNT, Counts
+from singletable.runtime.writes.requirements import as_read
 
 
 class Link(NamedTuple):
@@ -62,6 +66,23 @@ class Links:
     def points_at(self, item: Item, parent: Item) -> bool:
         link, identity = self.of(item), self.child.design.identity
         return bool(link and link.key and identity(link.key) == identity(parent))
+
+    def count_in(self, parent: Item, now: float) -> int:
+        """How many children a stored parent has. Raises WrongCount if it has not counted them."""
+        if not self.parent.is_live(parent, now):
+            return 0
+        if (count := Counts(self.relation, parent).figure(COUNT)) is None:
+            assert self.parent.relations
+            as_parent = self.parent.relations.as_parent
+            raise as_parent.wrong_count(self.relation, parent, "has not yet counted")
+        return int(count)
+
+    def counted_as_read(self, parent: Item) -> list[Requirement]:
+        """That a parent, which may be absent, still has that many."""
+        there = as_read(self.child.design, None, parent, ())
+        path = self.relation.on_parent, COUNT
+        count = value_at(parent, path)
+        return [*there, Requirement(compares(path, "=", count) if count else missing(*path))]
 
     def copies(self, parent: Item | None) -> dict[str, Any]:
         """The values that the child's copies should have: without a parent, their defaults."""

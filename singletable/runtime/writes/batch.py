@@ -70,6 +70,7 @@ def delete_many(context: Context, items: EntityItems, keys: Source) -> Steps[int
 
 
 def _whole(batch: "Batch", entries: Source) -> Steps[int]:
+    batch.context.refuse_in_unit()
     with batch.tally:
         yield from batch.run(entries)
     return batch.tally.consumed

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from singletable.codec.wire import Item
-from singletable.compiler.design import Identity
+from singletable.compiler.design import Identity, ItemPlace
 from singletable.errors import (
     InvalidItem,
     InvalidKey,
@@ -39,6 +39,7 @@ def commit_one(
     context: Context, write: Write, follow_ups: list[FollowUp] | None = None
 ) -> Steps[Any]:
     """The write's result. Raises its own error, even where it took a transaction."""
+    context.refuse_in_unit()
     if write.items.entity.reference and write.is_safe_to_repeat:
         return routed(lambda: _commit_to_every_table(context, write))
     if ready := write.without_plan():
@@ -48,6 +49,7 @@ def commit_one(
 
 def commit_together(context: Context, writes: Sequence[Write]) -> Steps[None]:
     """All or nothing, and as if in turn. Raises TransactionFailed."""
+    context.refuse_in_unit()
     if writes:
         yield from _commit(context, writes, "transaction", None)
 
@@ -124,6 +126,30 @@ def _commit_to_every_table(context: Context, write: Write) -> Steps[Any]:
     return write.result_in(answer.reply, prepared, context.now())
 
 
+def shared_target(
+    context: Context, writes: Sequence[Write], others: Sequence[ItemPlace], *, writing: bool
+) -> Steps[Target]:
+    """The one table for these writes, and for `others` that are only read or checked."""
+    router, places = context.router, [*others]
+    for write in writes:
+        if write.items.entity.reference and write.operation != "require":
+            # The router refuses it, and says which calls a reference entity takes.
+            yield from router.home(write.items.entity, write.key_values, writing=True)
+        places += [(write.items.entity, values) for values, _ in write.places]
+    return (yield from router.shared_home(places, writing=writing))
+
+
+def refuse_unenforced(context: Context, plan: WritePlan, writes: Sequence[Write]) -> Steps[None]:
+    """Gives the plan an error for each parent that would leave children which nothing counts."""
+    for write, relation in plan.childless:
+        from singletable.runtime.relations.jobs import finds_child
+
+        relations = write.items.relations
+        if relations and (yield from finds_child(context, plan, write, relation)):
+            error = relations.as_parent.has_children(relation, write.key)
+            plan.errors.setdefault(writes.index(write), error)
+
+
 class _Commit:
     """One commit, to the table that the router names now."""
 
@@ -140,7 +166,7 @@ class _Commit:
     def run(self) -> Steps[tuple[Any, list[FollowUp]]]:
         context, writes = self.context, self.writes
         unread = keys_to_read(context.design, writes)
-        target = yield from self._target()
+        target = yield from shared_target(context, writes, (), writing=True)
         if unread:
             yield from self._read(target, unread)
         sender = ActionSender(context, target, self.items)
@@ -192,24 +218,8 @@ class _Commit:
                 found = yield from fetch_together(self.context, target, [*self.keys.values()])
                 self.known.update(zip(self.keys, found, strict=True))
             plan = self._plan()
-        for write, relation in plan.childless:
-            from singletable.runtime.relations.jobs import finds_child
-
-            if write.items.relations and (
-                yield from finds_child(self.context, plan, write, relation)
-            ):
-                error = write.items.relations.as_parent.has_children(relation, write.key)
-                plan.errors.setdefault(self.writes.index(write), error)
+        yield from refuse_unenforced(self.context, plan, self.writes)
         return plan
-
-    def _target(self) -> Steps[Target]:
-        router, places = self.context.router, []
-        for write in self.writes:
-            if write.items.entity.reference and write.operation != "require":
-                # The router refuses it, and says which calls a reference entity takes.
-                yield from router.home(write.items.entity, write.key_values, writing=True)
-            places += [(write.items.entity, values) for values, _ in write.places]
-        return (yield from router.shared_home(places, writing=True))
 
     def _read(self, target: Target, keys: dict[Identity, Item]) -> Steps[None]:
         label = self.items.label if self.items else None

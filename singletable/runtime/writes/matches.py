@@ -76,6 +76,7 @@ class DeleteMatch(Write):
 
 def delete_matches(selection: Selection) -> Steps[int]:
     """Gives how many it deleted. Raises BatchIncomplete."""
+    selection.context.refuse_in_unit()
     consistent = selection._replace(consistent=not selection.plan.index_design.is_global)
     reader = Results(consistent).reader()
     tally, deleted = Tally(), 0

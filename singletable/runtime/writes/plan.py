@@ -103,20 +103,29 @@ class WritePlan:
     ) -> "WritePlan":
         """The plan of these writes. `known` has at least the `keys_to_read`."""
         plan = cls(design, known, now, _shared_keys(design, writes), cascades=cascades)
-        for position, write in enumerate(writes):
-            try:
-                plan.add_write(position, write, write.prepare(plan))
-            except SingleTableError as error:
-                plan.errors[position] = error
-            except Unread:
-                continue
-        return plan
+        return plan.with_writes(writes)
 
-    def add_write(self, position: int, write: "Write", prepared: Prepared) -> None:
-        """Adds it with what its relations ask. Raises its error, or Unread."""
-        if relations := write.items.relations:
-            prepared = relations.complete(self, prepared, write)
-        self.add(position, prepared, write.items)
+    def with_writes(self, writes: Sequence["Write"]) -> "WritePlan":
+        for position, write in enumerate(writes):
+            self.try_write(position, write)
+        return self
+
+    def try_write(self, position: int, write: "Write") -> bool:
+        """Adds it with what its relations ask, or notes its error. False if that needs `unread`."""
+        try:
+            prepared = write.prepare(self)
+            if relations := write.items.relations:
+                prepared = relations.complete(self, prepared, write)
+            self.add(position, prepared, write.items)
+        except SingleTableError as error:
+            self.errors[position] = error
+        except Unread:
+            return False
+        return True
+
+    def follow(self, identity: Identity) -> None:
+        """From now on, writes see what earlier ones leave at this key, which has been read."""
+        self._pending.setdefault(identity, self._known[identity])
 
     def read(self, key: Item) -> Item:
         """As `stored`, for an item that the write cannot do without. Raises Unread."""

@@ -336,7 +336,7 @@ CHANGES = {
         {"included": True},
         {"included": False},
     ),
-    "local index": Change("indexes notes", {}, {"indexes": (*ALL_INDEXES, "lsi")}),
+    "local index": Change("indexes notes stream", {}, {"indexes": (*ALL_INDEXES, "lsi")}),
     **both_ways("relation added", "relation removed", of_relation(*RELATED)),
     **both_ways("total added", "total removed", of_relation("ranks")),
     **both_ways("copy added", "copy removed", of_relation("copy")),

@@ -55,7 +55,8 @@ def test_a_rollout_loses_no_write_and_fails_no_read(dynamodb, tmp_path, seed):
     endings = ["kept", "deleted", "deleted"]
     if ONE_WAY.isdisjoint(names):
         endings += ["early", "midway", "late", "after the migration"]
-    if all(map(_is_fill, names)):
+    # On a shared table, --accept says that the table has a field that it would read by its default.
+    if all(map(_is_fill, names)) and not ("shared" in specs[0].table and "mood" in world.about):
         endings += ["lagging"] * 2
     ending = rng.choice(endings)
     print(names, course, ending, specs[0])

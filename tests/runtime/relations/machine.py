@@ -28,7 +28,7 @@ from tests.runtime.relations.world import IDS, Intent, Rules, own_fields
 WRITERS, SLEEPERS = 3, 5
 FOCUSES = [
     *([*IDS], ["Folder"], ["Org", "Project"], ["Org", "Task"]),
-    *(["Project", "Task"], ["Member", "Task"], ["Task", "Comment"]),
+    *(["Project", "Task"], ["Member", "Task"], ["Task", "Comment"], ["Lease", "Folder"]),
 ]
 WRITES = ("PutItem", "UpdateItem", "DeleteItem", "TransactWriteItems", "BatchWriteItem")
 COPIES = ("org_name", "project_name", "above")
@@ -49,6 +49,7 @@ class Operation(threading.Thread):
         self.turn, self.is_killed, self.is_over = threading.Semaphore(0), False, False
         self.error, self.fault, self.was_counted = None, None, machine.is_counted
         self.wakes, self.next_request = 0, ""
+        self.history = []  # in a unit's last run: each write, and each read with what it gave
         self.applied = []  # each write, with the number of the state that it made
 
     def run(self):
@@ -77,6 +78,7 @@ class Machine(MockDynamoDB):
         self.focus, self.breadth = rng.choice(FOCUSES), rng.choice([1, 2, 2, 3])
         self.recounts, self.step = rng.choice([0.02, 0.02, 0.15]), 0
         self.states, self.settled_at, self.stored, self.log = [{}], 0, {}, []
+        self.now = 2 * 10**9
         self.failure, self.names = None, count()
         self.is_counted = rng.random() < 0.7
 
@@ -87,7 +89,7 @@ class Machine(MockDynamoDB):
     def connect(self, relations):
         table, self.models = world.build(relations, self.features)
         retry = RetryPolicy(base_delay=0, max_delay=0)
-        self.db = Database(table, CurlClient(), retry=retry, concurrency=1)
+        self.db = Database(table, CurlClient(), retry=retry, concurrency=1, clock=lambda: self.now)
 
     def run(self, steps):
         """Gives the machine, for a look at what it has seen."""
@@ -98,6 +100,7 @@ class Machine(MockDynamoDB):
                 self.faults.lag_indexes(self.rng.choice([0, 4, 12]))
                 self.faults.stagger_commits()
                 for self.step in range(steps):
+                    self._let_time_pass()
                     self.start(operations.draw(self))
                     while len(self._awake) >= self.rng.randint(1, WRITERS):
                         self._advance()
@@ -128,6 +131,17 @@ class Machine(MockDynamoDB):
                 self._finish_all()
         self.db, self.models = handles[0]
 
+    def _let_time_pass(self):
+        """Not while a write is on its way, since no condition can see DynamoDB's own clock."""
+        is_sending = self.late or any(each.next_request.endswith(WRITES) for each in self.running)
+        if "Lease" in self.focus and not is_sending and self.rng.random() < 0.5:
+            self.now += 1
+            self.states.append({k: row for k, row in self.state.items() if self._row(k)})
+
+    def _row(self, key):
+        item = self.stored[key]
+        return None if item and 0 < number(item, "ttl") <= self.now else row_of(key, item)
+
     def _finish_all(self):
         while self.running:
             self._give_turn(self.running[0])
@@ -140,8 +154,8 @@ class Machine(MockDynamoDB):
         self.start(operations.mend(self))
         self._finish_all()
         assert self.is_counted and not any(row.get("marked") for row in self.state.values())
-        stored = {key_of(item): item for item in self.items("work")}
-        assert self.state == {key: row_of(key, item) for key, item in stored.items() if key}
+        self.stored = {key_of(item): item for item in self.items("work")}
+        assert self.state == {key: row for key in self.stored if key and (row := self._row(key))}
         self._check()
         for relation in (each for each in self.rules.relations if each.copies):
             for key in (key for key in self.state if key[0] == relation.parent):
@@ -255,11 +269,12 @@ class Machine(MockDynamoDB):
             if key := key_of(wire):
                 written.add(key)
                 self.stored[key] = table.get({name: wire[name] for name in ("pk", "sk")})
-        actual = {key: row_of(key, self.stored[key]) for key in written}
+        actual = {key: self._row(key) for key in written}
         self.log.append(f"  it leaves {actual}")
         matches = (key for key in sorted(written) if operation.call.matches(key, state.get(key)))
         for group in [*operation.pending, *([Intent("delete", key)] for key in matches)]:
-            if (after := self._outcome(operation, state, group, actual)) is not None:
+            if group and (after := self._outcome(operation, state, group, actual)) is not None:
+                assert self.rules.explains(state, operation.history), "it had read what has changed"
                 state = after
                 operation.pending = [each for each in operation.pending if each is not group]
                 operation.applied += ((intent, len(self.states)) for intent in group)
@@ -343,7 +358,17 @@ class Machine(MockDynamoDB):
         error, call = operation.error, operation.call
         self.log.append(f"{operation.name} ends with {error!r}")
         seen[type(error).__name__] += 1
-        if error is None:
+        if isinstance(error, operations.Refused) or (
+            operation.history and not (error or operation.applied)
+        ):
+            states = self.states[operation.since :]
+            assert any(self.rules.explains(each, operation.history) for each in states), (
+                "it read no one state"
+            )
+            seen["units without a commit"] += 1
+        if isinstance(error, operations.Refused):
+            assert not operation.applied
+        elif error is None:
             assert not operation.pending, "it returned, and its write was not applied"
             self._judge_jobs(operation)
         elif isinstance(error, BatchIncomplete):
@@ -352,7 +377,7 @@ class Machine(MockDynamoDB):
         elif isinstance(error, TransactionFailed):
             self._judge_error(operation, call.groups[0], error.failures[0].cause)
         elif not isinstance(error, Killed):
-            self._judge_error(operation, call.groups[0] if call.groups else [], error)
+            self._judge_error(operation, [*call.groups, *operation.pending, []][0], error)
 
     def _judge_error(self, operation, group, error):
         if not isinstance(error, SingleTableError):
@@ -374,7 +399,8 @@ class Machine(MockDynamoDB):
         for intent, at in operation.applied:
             key, later = intent.to or intent.key, self.states[at:]
             if intent.kind == "delete" and operation.call.cascades:
-                assert any(key not in state for state in later), f"{key} is still there"
+                # One transaction may have finished the delete, and created it anew.
+                assert any("marked" not in s.get(key, ()) for s in later), f"{key} is still there"
             elif key in later[0] and operation.was_counted and all(key in each for each in later):
                 for relation in self.rules.relations:
                     if (

@@ -1,13 +1,15 @@
 """The calls that the relations machine draws, each with the writes that it means."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from singletable import attr
+from singletable import Unit, attr
 from singletable.admin.audit import audit
 from singletable.admin.repair.census import Census, Verdict
 from singletable.admin.repair.pacing import Pacer, paced_pages
@@ -16,7 +18,7 @@ from singletable.admin.repair.recounter import relation_verdicts
 from singletable.admin.tables import tables_of
 from singletable.runtime import fetch_consistently
 from singletable.transport.sync_driver import run
-from tests.runtime.relations.world import IDS, Intent, key_fields, own_fields
+from tests.runtime.relations.world import IDS, UNIQUE, Intent, Read, key_fields, own_fields
 
 POINTERS = {
     "in_project": "Project",
@@ -55,7 +57,7 @@ def first_keys(machine):
 
 def _holder(key):
     """The parent that its key names."""
-    return {"Comment": ("Task", *key[1:3]), "Org": None, "Folder": None}.get(
+    return {"Comment": ("Task", *key[1:3]), **dict.fromkeys(["Org", "Folder", "Lease"])}.get(
         key[0], ("Org", key[1])
     )
 
@@ -92,7 +94,7 @@ def intent(machine, kind, key=None, entity=None):
         return Intent(kind, key)
     if kind == "move" and (to := _key(machine, entity, exists=False)) != key:
         return Intent(kind, key, {}, to)
-    if kind in ("update", "move") or (kind, entity) == ("upsert", "Comment"):
+    if kind in ("update", "move") or (kind == "upsert" and entity in ("Comment", "Lease")):
         name = rng.choice([each for each in names if each != "reply_to"])
         value = Decimal(1).__add__ if name == "hours" and rng.random() < 0.5 else None
         return Intent("update", key, {name: value or _value(machine, name)})
@@ -108,28 +110,31 @@ def _may_go_uncounted(machine, key):
     return not (has_children or key[0] in ("Org", "Project"))
 
 
-def _model(machine, write):
+def _model(machine, write, reads=None):
     """With the version that it has now, and with any value for its totals and copies."""
     model, fields = machine.models[write.key[0]], key_fields(write.key)
-    stored = machine.db[model].get(**fields, consistent=True) if write.kind != "create" else None
+    reads = reads or machine.db
+    stored = reads[model].get(**fields, consistent=True) if write.kind != "create" else None
     blank = {"name": "", "status": "done", "hours": 0} if write.kind == "move" else {}
     version = {"version": stored.version} if stored and "version" in machine.features else {}
     ignored = {"open": 1, "tasks": 7, "folders": 7, "org_name": "?", "project_name": "?"}
+    ignored["until"] = datetime.fromtimestamp(machine.now + 3, UTC)
     return model(**ignored | blank | fields | version | write.values)
 
 
 def _make(machine, write, writes):
     kind, key, values, to = write
     repository, fields = writes[machine.models[key[0]]], key_fields(key)
+    reads = writes if isinstance(writes, Unit) else None
     if kind == "delete":
         repository.delete(**fields)
     elif kind == "move":
-        repository.move(_model(machine, write), **key_fields(to))
+        repository.move(_model(machine, write, reads), **key_fields(to))
     elif kind in ("update", "upsert"):
         changes = (attr(n).add(1) if callable(v) else attr(n).set(v) for n, v in values.items())
         getattr(repository, kind)(*changes, **fields)
     else:
-        getattr(repository, kind)(_model(machine, write))
+        getattr(repository, kind)(_model(machine, write, reads))
 
 
 def single(machine, write):
@@ -148,8 +153,75 @@ def transaction(machine):
     return Call(f"a transaction of {writes}", commit, [writes], cascades=False)
 
 
+class Refused(Exception):
+    """A unit's function raises it."""
+
+
+def _read(machine):
+    rng = machine.rng
+    entity = rng.choice(machine.focus)
+    key = _key(machine, entity, exists=rng.random() < 0.7)
+    below = [each for each in machine.rules.relations if each.parent == entity]
+    if below and rng.random() < 0.4:
+        return Read("children", key, rng.choice(below))
+    if entity in UNIQUE and "unique" in machine.features and rng.random() < 0.5:
+        # One that it has, or one that some write is about to give.
+        coming = [w.values.get("name") for o in machine.running for g in o.pending for w in g]
+        names = [machine.state.get(key, {}).get("name"), *coming]
+        return Read("get_by", (entity, rng.choice(names) or "none"))
+    return Read("get", key)
+
+
+def _by(relation, parent):
+    holders = {theirs: ours for ours, theirs in relation.via.items()}
+    return {holders.get(name, name): value for name, value in key_fields(parent).items()}
+
+
+def _found(machine, tx, read):
+    kind, key, relation = read
+    entity = relation.child if relation else key[0]
+    repository = tx[machine.models[entity]]
+    if kind == "children":
+        models = repository.children_of(relation.name, **_by(relation, key))
+    elif kind == "get_by":
+        models = [repository.get_by(f"{entity}_name", name=key[1])]
+    else:
+        models = [repository.get(**key_fields(key))]
+    totals = [name for r in machine.rules.relations if r.parent == entity for name in r.totals]
+    keyed = (((entity, *(vars(m)[name] for name in IDS[entity])), m) for m in models if m)
+    return [(at, {name: vars(m)[name] for name in (*own_fields(at), *totals)}) for at, m in keyed]
+
+
+def atomic(machine):
+    """Reads and writes in any order. It mostly writes other items than it reads, for write skew."""
+    rng = machine.rng
+    steps = [_read(machine) for _ in range(rng.randint(1, 3))]
+    steps += (intent(machine, rng.choice(KINDS)) for _ in range(rng.choice([0, 1, 1, 1, 2, 3])))
+    rng.shuffle(steps)
+    refuses = rng.random() < 0.1
+
+    def function(tx):
+        operation, writes = threading.current_thread(), []
+        operation.pending, operation.history = [], []
+        for step in steps:
+            if isinstance(step, Read):
+                operation.history.append((step, _found(machine, tx, step)))
+            else:
+                _make(machine, step, tx)
+                writes.append(step)
+                operation.pending = [writes]
+                operation.history.append((step, None))
+        if refuses:
+            raise Refused
+
+    return Call(
+        f"a unit of {steps}", partial(machine.db.atomic, function, attempts=4), cascades=False
+    )
+
+
 def batch(machine):
     kind, entity = machine.rng.choice(["put", "delete"]), machine.rng.choice(machine.focus)
+    entity = entity.replace("Lease", "Folder")
     drawn = (intent(machine, kind, entity=entity) for _ in range(3))
     writes = [*{each.key: each for each in drawn if each.kind == kind}.values()]
     repository = machine.db[machine.models[entity]]
@@ -166,9 +238,9 @@ def batch(machine):
 def delete_children(machine):
     relation = machine.rng.choice(machine.rules.relations)
     parent = _key(machine, relation.parent, exists=True)
-    holders = {theirs: ours for ours, theirs in relation.via.items()}
-    by = {holders.get(name, name): value for name, value in key_fields(parent).items()}
-    query = machine.db[machine.models[relation.child]].children_of(relation.name, **by)
+    query = machine.db[machine.models[relation.child]].children_of(
+        relation.name, **_by(relation, parent)
+    )
 
     def matches(key, row):
         return row and key[0] == relation.child and relation.parent_of(row) == parent
@@ -222,4 +294,6 @@ def draw(machine):
         return delete_children(machine)
     if odds < 0.25:
         return batch(machine) if odds < 0.12 else transaction(machine)
+    if odds < 0.45 and machine.is_counted:
+        return atomic(machine)
     return single(machine, intent(machine, machine.rng.choice(KINDS)))

@@ -17,6 +17,7 @@ from singletable.runtime.relations.as_parent import ParentSide
 from singletable.runtime.relations.counts import Counts, ParentWrite
 from singletable.runtime.relations.draft import Draft
 from singletable.runtime.writes.plan import WritePlan
+from singletable.runtime.writes.unit import UnitOfWork
 from tests.runtime.relations.machine import Machine
 
 STEPS, MOST_SEEDS = 200, 1
@@ -91,6 +92,30 @@ MUTATIONS = {
     ),
     "a job lists until the counts agree": Mutation(
         jobs._Job, "_next_relation", "(is_new or COUNT in counts.members)", "is_new"
+    ),
+    "a unit commits only if what it read is unchanged": Mutation(
+        UnitOfWork, "_actions", "dict(self._shown)", "{}"
+    ),
+    "or still absent": Mutation(
+        UnitOfWork,
+        "_model",
+        "self._show_item(items, key)",
+        "self._known[self._design.identity(key)] and self._show_item(items, key)",
+    ),
+    "or has not expired": Mutation(
+        UnitOfWork, "_require_unexpired", "if any(", "if False and any("
+    ),
+    "nobody has taken a value that it found free": Mutation(
+        UnitOfWork, "get_by", "self._show(key, as_read(", "(key, as_read("
+    ),
+    "its children are as many as their parent counts": Mutation(
+        UnitOfWork, "children", "if len(stored) != count:", "if False:"
+    ),
+    "and no other has come": Mutation(
+        UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass"
+    ),
+    "a result without writes is checked too": Mutation(
+        UnitOfWork, "confirm", "if not all(", "if False and not all("
     ),
     "a recount swaps the epoch that it read": Mutation(
         recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there"

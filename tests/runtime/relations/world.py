@@ -14,6 +14,7 @@ from pydantic import Field, create_model
 from singletable import Count, Key, Sum, Table
 
 QUOTA = 1
+UNIQUE = ("Member", "Task", "Lease")  # by name
 NOTHING = MappingProxyType({})
 ORG = "ORG#{org}"
 IDS = {
@@ -23,6 +24,7 @@ IDS = {
     "Task": {"org": "ab", "task": "tuv"},
     "Comment": {"org": "ab", "task": "tuv", "comment": "xyz"},
     "Folder": {"folder": "efg"},
+    "Lease": {"lease": "kl"},  # it expires, and is in no relation
 }
 KEYS = {
     "Org": [Key(ORG, "ORG")],
@@ -39,6 +41,7 @@ KEYS = {
         Key("REPLY#{org}#{task}#{reply_to}", "{comment}", index="gsi1"),
     ],
     "Folder": [Key("FOLDER#{folder}", "FOLDER"), Key("IN#{inside}", "{folder}", index="gsi1")],
+    "Lease": [Key("LEASE#{lease}", "LEASE")],
 }
 OPTIONAL = (str | None, None)
 FIELDS = {
@@ -53,6 +56,7 @@ FIELDS = {
     },
     "Comment": {"name": str, "reply_to": (str | None, Field(None, frozen=True))},
     "Folder": {"name": str, "inside": OPTIONAL, "above": OPTIONAL, "folders": (int, 0)},
+    "Lease": {"name": str},
 }
 
 
@@ -103,14 +107,16 @@ def relations(of_project):
 
 def build(declared, features):
     """The table, and its classes by name. `features` are of every entity."""
-    table, models = Table("work", indexes=["gsi1", "gsi2", "gsi3"]), {}
+    table, models = Table("work", indexes=["gsi1", "gsi2", "gsi3"], ttl_attribute="ttl"), {}
     for name, fields in FIELDS.items():
         fields, options = dict.fromkeys(IDS[name], str) | fields, {}
         if "version" in features:
             fields["version"], options["version"] = (int, 0), "version"
         if "timestamps" in features:
             fields["updated"], options["updated"] = (datetime | None, None), "updated"
-        if "unique" in features and name in ("Member", "Task"):
+        if name == "Lease":
+            fields["until"], options["ttl"] = datetime, "until"
+        if "unique" in features and name in UNIQUE:
             options["unique"] = {f"{name}_name": "{name}"}
         models[name] = table.entity(*KEYS[name], **options)(create_model(name, **fields))
     for each in declared:
@@ -130,6 +136,12 @@ class Intent(NamedTuple):
     key: tuple
     values: Mapping = NOTHING
     to: tuple | None = None  # of a move
+
+
+class Read(NamedTuple):
+    kind: str
+    key: tuple  # for "get_by", the entity and a name
+    relation: Relation | None = None
 
 
 def own_fields(key):
@@ -211,6 +223,32 @@ class Rules:
         if below:
             return state | {key: state[key] | {"marked": True}}, set()
         return {k: row for k, row in state.items() if k != key}, set()
+
+    def read(self, state, read):
+        """What a read in `atomic` gives: rows by key, with their totals."""
+        if read.kind == "children":
+            keys = self.children(state, read.relation, read.key)
+        elif read.kind == "get_by":
+            keys = [
+                k for k, row in state.items() if k[0] == read.key[0] and row["name"] == read.key[1]
+            ]
+        else:
+            keys = [read.key] if read.key in state else []
+        return [(key, self._with_totals(state, key)) for key in sorted(keys)]
+
+    def _with_totals(self, state, key):
+        row = {name: value for name, value in state[key].items() if name != "marked"}
+        below = (each for each in self.relations if each.parent == key[0])
+        return row | {n: self.total(state, r, n, key) for r in below for n in r.totals}
+
+    def explains(self, state, history):
+        """Whether the reads of a unit gave what they would if it ran alone on this state."""
+        for step, found in history:
+            if isinstance(step, Intent):
+                state = self.attempt(state, [step], cascades=False)[0]
+            elif self.read(state, step) != found:
+                return False
+        return True
 
     def is_job_step(self, state, key, new):
         """Whether a cascade may make `new` of the row, or None."""

@@ -8,24 +8,24 @@
 from __future__ import annotations
 
 from builtins import bool as bool_, int as int_, list as list__, str as str_
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager as contextmanager_
 from datetime import date as date_
 from typing import (
-    TYPE_CHECKING, Any as TypingAny, Protocol as TypingProtocol, Self, TypedDict,
-    Unpack, overload,
+    TYPE_CHECKING, Any as TypingAny, Protocol as TypingProtocol, Self, TypeVar,
+    TypedDict, Unpack, cast, overload,
 )
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase as SingletableAsyncDatabase, AsyncQuery, AsyncRangeQuery, Change,
-    Condition, Database as SingletableDatabase, ItemRef, Options,
-    Query as SingletableQuery, RangeQuery, Transaction,
+    AsyncDatabase as SingletableAsyncDatabase, AsyncQuery, AsyncRangeQuery, AsyncUnit,
+    Change, Condition, Database as SingletableDatabase, ItemRef, Options,
+    Query as SingletableQuery, RangeQuery, Transaction, Unit,
 )
 from singletable.typed.paths import field as field_
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from tests.emit.golden.client.clashes.model import (
@@ -53,6 +53,8 @@ if TYPE_CHECKING:
         _TextField[SingletableEntity, Null], Removable[SingletableEntity],
         TypingProtocol[SingletableEntity, Null],
     ): ...
+
+_Result = TypeVar("_Result")
 
 
 class Database:
@@ -111,6 +113,18 @@ class Database:
         """
         with self.database.transaction() as writes:
             yield DatabaseTransaction(writes)
+
+    def atomic(
+        self, function: Callable[[DatabaseUnit], _Result], /, *,
+        attempts: int_ | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(DatabaseUnit(unit)), attempts=attempts,
+        )
 
     def date(_self, *, self: str_) -> RangeQuery[Query, Query, date_]:
         """Each Query with this self, in order of date.
@@ -202,6 +216,18 @@ class AsyncDatabase:
         async with self.database.transaction() as writes:
             yield DatabaseTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncDatabaseUnit], Awaitable[_Result]], /, *,
+        attempts: int_ | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncDatabaseUnit(unit)), attempts=attempts,
+        )
+
     def date(_self, *, self: str_) -> AsyncRangeQuery[Query, Query, date_]:
         """Each Query with this self, in order of date.
 
@@ -248,6 +274,34 @@ class DatabaseTransaction:
         self.any: AnyWrites = writes[Any]
         self.class_: ClassWrites = writes[Class]
         self.list: listWrites = writes[list_]
+
+class DatabaseUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.query = cast("QueryUnit", unit[Query])
+        self.field = cast("FieldUnit", unit[Field])
+        self.key = cast("KeyUnit", unit[Key])
+        self.page = cast("PageUnit", unit[ModelPage])
+        self.table = cast("TableUnit", unit[Table])
+        self.any = cast("AnyUnit", unit[Any])
+        self.class_ = cast("ClassUnit", unit[Class])
+        self.list = cast("listUnit", unit[list_])
+
+class AsyncDatabaseUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.query = cast("AsyncQueryUnit", unit[Query])
+        self.field = cast("AsyncFieldUnit", unit[Field])
+        self.key = cast("AsyncKeyUnit", unit[Key])
+        self.page = cast("AsyncPageUnit", unit[ModelPage])
+        self.table = cast("AsyncTableUnit", unit[Table])
+        self.any = cast("AsyncAnyUnit", unit[Any])
+        self.class_ = cast("AsyncClassUnit", unit[Class])
+        self.list = cast("AsynclistUnit", unit[list_])
 
 
 class QueryFields:
@@ -382,12 +436,23 @@ class AsyncQueryRepository(
     """QueryRepository, awaited."""
 
 class QueryWrites(_QueryUpdates[None, None], EntityWrites[Query], TypingProtocol):
-    """Writes of Query in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Query in a transaction. Their errors come as it commits."""
     def require(
         _self, /, *, self: str_, date: date_, changes: int_, model: str_, query: str_,
         only_if: Condition[Query] | None = None,
     ) -> None:
         """Fail the transaction unless this Query exists, and meets the conditions."""
+
+class QueryUnit(
+    _QueryReads[Query | None], QueryWrites, UnitReads[Query, QueryKey], TypingProtocol,
+):
+    """Reads and writes of Query in `atomic`."""
+
+class AsyncQueryUnit(
+    _QueryReads[Awaited[Query | None]], QueryWrites, AsyncUnitReads[Query, QueryKey],
+    TypingProtocol,
+):
+    """Reads and writes of Query in `atomic`."""
 
 
 class FieldFields:
@@ -488,9 +553,20 @@ class AsyncFieldRepository(
     """FieldRepository, awaited."""
 
 class FieldWrites(_FieldUpdates[None, None], EntityWrites[Field], TypingProtocol):
-    """Writes of Field in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Field in a transaction. Their errors come as it commits."""
     def require(self, *, key: str_, only_if: Condition[Field] | None = None) -> None:
         """Fail the transaction unless this Field exists, and meets the conditions."""
+
+class FieldUnit(
+    _FieldReads[Field | None], FieldWrites, UnitReads[Field, FieldKey], TypingProtocol,
+):
+    """Reads and writes of Field in `atomic`."""
+
+class AsyncFieldUnit(
+    _FieldReads[Awaited[Field | None]], FieldWrites, AsyncUnitReads[Field, FieldKey],
+    TypingProtocol,
+):
+    """Reads and writes of Field in `atomic`."""
 
 
 class KeyFields:
@@ -580,9 +656,18 @@ class AsyncKeyRepository(
     """KeyRepository, awaited."""
 
 class KeyWrites(_KeyUpdates[None, None], EntityWrites[Key], TypingProtocol):
-    """Writes of Key in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Key in a transaction. Their errors come as it commits."""
     def require(self, *, only_if: Condition[Key] | None = None) -> None:
         """Fail the transaction unless this Key exists, and meets the conditions."""
+
+class KeyUnit(_KeyReads[Key | None], KeyWrites, UnitReads[Key, KeyKey], TypingProtocol):
+    """Reads and writes of Key in `atomic`."""
+
+class AsyncKeyUnit(
+    _KeyReads[Awaited[Key | None]], KeyWrites, AsyncUnitReads[Key, KeyKey],
+    TypingProtocol,
+):
+    """Reads and writes of Key in `atomic`."""
 
 
 class PageFields:
@@ -681,9 +766,21 @@ class AsyncPageRepository(
     """PageRepository, awaited."""
 
 class PageWrites(_PageUpdates[None, None], EntityWrites[ModelPage], TypingProtocol):
-    """Writes of Page in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Page in a transaction. Their errors come as it commits."""
     def require(self, *, id: int_, only_if: Condition[ModelPage] | None = None) -> None:
         """Fail the transaction unless this Page exists, and meets the conditions."""
+
+class PageUnit(
+    _PageReads[ModelPage | None], PageWrites, UnitReads[ModelPage, PageKey],
+    TypingProtocol,
+):
+    """Reads and writes of Page in `atomic`."""
+
+class AsyncPageUnit(
+    _PageReads[Awaited[ModelPage | None]], PageWrites,
+    AsyncUnitReads[ModelPage, PageKey], TypingProtocol,
+):
+    """Reads and writes of Page in `atomic`."""
 
 
 class TableFields:
@@ -780,9 +877,20 @@ class AsyncTableRepository(
     """TableRepository, awaited."""
 
 class TableWrites(_TableUpdates[None, None], EntityWrites[Table], TypingProtocol):
-    """Writes of Table in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Table in a transaction. Their errors come as it commits."""
     def require(self, *, id: int_, only_if: Condition[Table] | None = None) -> None:
         """Fail the transaction unless this Table exists, and meets the conditions."""
+
+class TableUnit(
+    _TableReads[Table | None], TableWrites, UnitReads[Table, TableKey], TypingProtocol,
+):
+    """Reads and writes of Table in `atomic`."""
+
+class AsyncTableUnit(
+    _TableReads[Awaited[Table | None]], TableWrites, AsyncUnitReads[Table, TableKey],
+    TypingProtocol,
+):
+    """Reads and writes of Table in `atomic`."""
 
 
 class AnyFields:
@@ -876,9 +984,18 @@ class AsyncAnyRepository(
     """AnyRepository, awaited."""
 
 class AnyWrites(_AnyUpdates[None, None], EntityWrites[Any], TypingProtocol):
-    """Writes of Any in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Any in a transaction. Their errors come as it commits."""
     def require(self, *, id: int_, only_if: Condition[Any] | None = None) -> None:
         """Fail the transaction unless this Any exists, and meets the conditions."""
+
+class AnyUnit(_AnyReads[Any | None], AnyWrites, UnitReads[Any, AnyKey], TypingProtocol):
+    """Reads and writes of Any in `atomic`."""
+
+class AsyncAnyUnit(
+    _AnyReads[Awaited[Any | None]], AnyWrites, AsyncUnitReads[Any, AnyKey],
+    TypingProtocol,
+):
+    """Reads and writes of Any in `atomic`."""
 
 
 class ClassFields:
@@ -975,9 +1092,20 @@ class AsyncClassRepository(
     """ClassRepository, awaited."""
 
 class ClassWrites(_ClassUpdates[None, None], EntityWrites[Class], TypingProtocol):
-    """Writes of Class in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Class in a transaction. Their errors come as it commits."""
     def require(self, *, id: int_, only_if: Condition[Class] | None = None) -> None:
         """Fail the transaction unless this Class exists, and meets the conditions."""
+
+class ClassUnit(
+    _ClassReads[Class | None], ClassWrites, UnitReads[Class, ClassKey], TypingProtocol,
+):
+    """Reads and writes of Class in `atomic`."""
+
+class AsyncClassUnit(
+    _ClassReads[Awaited[Class | None]], ClassWrites, AsyncUnitReads[Class, ClassKey],
+    TypingProtocol,
+):
+    """Reads and writes of Class in `atomic`."""
 
 
 class listFields:
@@ -1078,6 +1206,17 @@ class AsynclistRepository(
     """listRepository, awaited."""
 
 class listWrites(_listUpdates[None, None], EntityWrites[list_], TypingProtocol):
-    """Writes of list in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of list in a transaction. Their errors come as it commits."""
     def require(self, *, id: int_, only_if: Condition[list_] | None = None) -> None:
         """Fail the transaction unless this list exists, and meets the conditions."""
+
+class listUnit(
+    _listReads[list_ | None], listWrites, UnitReads[list_, listKey], TypingProtocol,
+):
+    """Reads and writes of list in `atomic`."""
+
+class AsynclistUnit(
+    _listReads[Awaited[list_ | None]], listWrites, AsyncUnitReads[list_, listKey],
+    TypingProtocol,
+):
+    """Reads and writes of list in `atomic`."""

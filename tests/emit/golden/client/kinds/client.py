@@ -8,7 +8,9 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence,
+)
 from contextlib import asynccontextmanager, contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -16,19 +18,20 @@ from ipaddress import IPv4Address
 from pathlib import PurePosixPath
 from re import Pattern
 from typing import (
-    TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, overload,
+    TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, TypedDict, Unpack, cast,
+    overload,
 )
 from uuid import UUID
 
 from pydantic import BaseModel, HttpUrl, JsonValue, SecretStr
 from singletable import (
-    AsyncDatabase, AsyncQuery, AsyncRangeQuery, Change, Condition, Database, ItemRef,
-    Options, Query, RangeQuery, Transaction,
+    AsyncDatabase, AsyncQuery, AsyncRangeQuery, AsyncUnit, Change, Condition, Database,
+    ItemRef, Options, Query, RangeQuery, Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from tests.emit.golden.client.kinds.billing import Address as BillingAddress
@@ -102,6 +105,8 @@ if TYPE_CHECKING:
         _ExtentField[Entity, Null], Removable[Entity], Protocol[Entity, Null],
     ): ...
 
+_Result = TypeVar("_Result")
+
 
 class Kinds:
     """A repository for each entity, and a method for each access pattern."""
@@ -153,6 +158,18 @@ class Kinds:
         """
         with self.database.transaction() as writes:
             yield KindsTransaction(writes)
+
+    def atomic(
+        self, function: Callable[[KindsUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(KindsUnit(unit)), attempts=attempts,
+        )
 
     def profile_of(
         self, *, user_id: UserId, consistent: bool = False,
@@ -255,6 +272,18 @@ class AsyncKinds:
         async with self.database.transaction() as writes:
             yield KindsTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncKindsUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncKindsUnit(unit)), attempts=attempts,
+        )
+
     async def profile_of(
         self, *, user_id: UserId, consistent: bool = False,
     ) -> Profile | None:
@@ -312,6 +341,22 @@ class KindsTransaction:
         """The client's `transaction()` makes it."""
         self.profile: ProfileWrites = writes[Profile]
         self.post: PostWrites = writes[Post]
+
+class KindsUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.profile = cast("ProfileUnit", unit[Profile])
+        self.post = cast("PostUnit", unit[Post])
+
+class AsyncKindsUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.profile = cast("AsyncProfileUnit", unit[Profile])
+        self.post = cast("AsyncPostUnit", unit[Post])
 
 
 class ProfileFields:
@@ -530,13 +575,24 @@ class AsyncProfileRepository(
     """ProfileRepository, awaited."""
 
 class ProfileWrites(_ProfileUpdates[None, None], EntityWrites[Profile], Protocol):
-    """Writes of Profile in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Profile in a transaction. Their errors come as it commits."""
     def require(
         self, *, user_id: UserId, only_if: Condition[Profile] | None = None,
         if_version: int | None = None,
     ) -> None:
         """Fail the transaction unless this Profile exists, and meets the conditions."""
+
+class ProfileUnit(
+    _ProfileReads[Profile | None], ProfileWrites, UnitReads[Profile, ProfileKey],
+    Protocol,
+):
+    """Reads and writes of Profile in `atomic`."""
+
+class AsyncProfileUnit(
+    _ProfileReads[Awaited[Profile | None]], ProfileWrites,
+    AsyncUnitReads[Profile, ProfileKey], Protocol,
+):
+    """Reads and writes of Profile in `atomic`."""
 
 
 class PostFields:
@@ -649,8 +705,17 @@ class AsyncPostRepository(
     """PostRepository, awaited."""
 
 class PostWrites(_PostUpdates[None, None], EntityWrites[Post], Protocol):
-    """Writes of Post in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Post in a transaction. Their errors come as it commits."""
     def require(
         self, *, user_id: UserId, number: int, only_if: Condition[Post] | None = None,
     ) -> None:
         """Fail the transaction unless this Post exists, and meets the conditions."""
+
+class PostUnit(_PostReads[Post | None], PostWrites, UnitReads[Post, PostKey], Protocol):
+    """Reads and writes of Post in `atomic`."""
+
+class AsyncPostUnit(
+    _PostReads[Awaited[Post | None]], PostWrites, AsyncUnitReads[Post, PostKey],
+    Protocol,
+):
+    """Reads and writes of Post in `atomic`."""

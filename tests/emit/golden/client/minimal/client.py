@@ -7,24 +7,29 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overload
+from typing import (
+    TYPE_CHECKING, Any, Protocol, Self, TypeVar, TypedDict, Unpack, cast, overload,
+)
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase, Change, Condition, Database, ItemRef, Options, Transaction,
+    AsyncDatabase, AsyncUnit, Change, Condition, Database, ItemRef, Options,
+    Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from tests.emit.golden.client.minimal.model import Note, table
 
 if TYPE_CHECKING:
     from singletable.typed.fields import FixedTextField
+
+_Result = TypeVar("_Result")
 
 
 class Notes:
@@ -77,6 +82,18 @@ class Notes:
         with self.database.transaction() as writes:
             yield NotesTransaction(writes)
 
+    def atomic(
+        self, function: Callable[[NotesUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(NotesUnit(unit)), attempts=attempts,
+        )
+
 
 class AsyncNotes:
     """Notes, awaited. `client` is an aiobotocore or a boto3 client."""
@@ -128,6 +145,18 @@ class AsyncNotes:
         async with self.database.transaction() as writes:
             yield NotesTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncNotesUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncNotesUnit(unit)), attempts=attempts,
+        )
+
 
 class NotesTransaction:
     """Its calls are never awaited, since none of them sends anything."""
@@ -135,6 +164,20 @@ class NotesTransaction:
     def __init__(self, writes: Transaction) -> None:
         """The client's `transaction()` makes it."""
         self.note: NoteWrites = writes[Note]
+
+class NotesUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.note = cast("NoteUnit", unit[Note])
+
+class AsyncNotesUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.note = cast("AsyncNoteUnit", unit[Note])
 
 
 class NoteFields:
@@ -232,6 +275,15 @@ class AsyncNoteRepository(
     """NoteRepository, awaited."""
 
 class NoteWrites(_NoteUpdates[None, None], EntityWrites[Note], Protocol):
-    """Writes of Note in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Note in a transaction. Their errors come as it commits."""
     def require(self, *, note_id: str, only_if: Condition[Note] | None = None) -> None:
         """Fail the transaction unless this Note exists, and meets the conditions."""
+
+class NoteUnit(_NoteReads[Note | None], NoteWrites, UnitReads[Note, NoteKey], Protocol):
+    """Reads and writes of Note in `atomic`."""
+
+class AsyncNoteUnit(
+    _NoteReads[Awaited[Note | None]], NoteWrites, AsyncUnitReads[Note, NoteKey],
+    Protocol,
+):
+    """Reads and writes of Note in `atomic`."""

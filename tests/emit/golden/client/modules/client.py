@@ -7,18 +7,21 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overload
+from typing import (
+    TYPE_CHECKING, Any, Protocol, Self, TypeVar, TypedDict, Unpack, cast, overload,
+)
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase, Change, Condition, Database, ItemRef, Options, Transaction,
+    AsyncDatabase, AsyncUnit, Change, Condition, Database, ItemRef, Options,
+    Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from tests.emit.golden.client.modules.model import Account, Money, _Limits, table  # type: ignore[attr-defined, unused-ignore]
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
     class _LimitsField(Field[Entity, _Limits, Null], Protocol[Entity, Null]):
         daily: NumberField[Entity, Money | int]
+
+_Result = TypeVar("_Result")
 
 
 class Ledger:
@@ -82,6 +87,18 @@ class Ledger:
         with self.database.transaction() as writes:
             yield LedgerTransaction(writes)
 
+    def atomic(
+        self, function: Callable[[LedgerUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(LedgerUnit(unit)), attempts=attempts,
+        )
+
 
 class AsyncLedger:
     """Ledger, awaited. `client` is an aiobotocore or a boto3 client."""
@@ -133,6 +150,18 @@ class AsyncLedger:
         async with self.database.transaction() as writes:
             yield LedgerTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncLedgerUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncLedgerUnit(unit)), attempts=attempts,
+        )
+
 
 class LedgerTransaction:
     """Its calls are never awaited, since none of them sends anything."""
@@ -140,6 +169,20 @@ class LedgerTransaction:
     def __init__(self, writes: Transaction) -> None:
         """The client's `transaction()` makes it."""
         self.account: AccountWrites = writes[Account]
+
+class LedgerUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.account = cast("AccountUnit", unit[Account])
+
+class AsyncLedgerUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.account = cast("AsyncAccountUnit", unit[Account])
 
 
 class AccountFields:
@@ -242,9 +285,20 @@ class AsyncAccountRepository(
     """AccountRepository, awaited."""
 
 class AccountWrites(_AccountUpdates[None, None], EntityWrites[Account], Protocol):
-    """Writes of Account in a transaction. It raises their errors in TransactionFailed.
-    """
+    """Writes of Account in a transaction. Their errors come as it commits."""
     def require(
         self, *, account_id: str, only_if: Condition[Account] | None = None,
     ) -> None:
         """Fail the transaction unless this Account exists, and meets the conditions."""
+
+class AccountUnit(
+    _AccountReads[Account | None], AccountWrites, UnitReads[Account, AccountKey],
+    Protocol,
+):
+    """Reads and writes of Account in `atomic`."""
+
+class AsyncAccountUnit(
+    _AccountReads[Awaited[Account | None]], AccountWrites,
+    AsyncUnitReads[Account, AccountKey], Protocol,
+):
+    """Reads and writes of Account in `atomic`."""

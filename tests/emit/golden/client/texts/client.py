@@ -7,24 +7,29 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack, overload
+from typing import (
+    TYPE_CHECKING, Any, Protocol, Self, TypeVar, TypedDict, Unpack, cast, overload,
+)
 
 from pydantic import BaseModel
 from singletable import (
-    AsyncDatabase, Change, Condition, Database, ItemRef, Options, Transaction,
+    AsyncDatabase, AsyncUnit, Change, Condition, Database, ItemRef, Options,
+    Transaction, Unit,
 )
 from singletable.typed.paths import field
 from singletable.typed.repositories import (
-    AsyncEntityRepository, Awaited, EntityRepository, EntityWrites, Found_co,
-    Written_co,
+    AsyncEntityRepository, AsyncUnitReads, Awaited, EntityRepository, EntityWrites,
+    Found_co, UnitReads, Written_co,
 )
 
 from tests.emit.golden.client.texts.model import Note, table
 
 if TYPE_CHECKING:
     from singletable.typed.fields import FixedTextField
+
+_Result = TypeVar("_Result")
 
 
 class Table2OddTexts:
@@ -76,6 +81,18 @@ class Table2OddTexts:
         """
         with self.database.transaction() as writes:
             yield Table2OddTextsTransaction(writes)
+
+    def atomic(
+        self, function: Callable[[Table2OddTextsUnit], _Result], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return self.database.atomic(
+            lambda unit: function(Table2OddTextsUnit(unit)), attempts=attempts,
+        )
 
     def note_by_id(self, *, note_id: str, consistent: bool = False) -> Note | None:
         """The Note with this note_id, if any.
@@ -138,6 +155,18 @@ class AsyncTable2OddTexts:
         async with self.database.transaction() as writes:
             yield Table2OddTextsTransaction(writes)
 
+    async def atomic(
+        self, function: Callable[[AsyncTable2OddTextsUnit], Awaitable[_Result]], /, *,
+        attempts: int | None = None,
+    ) -> _Result:
+        """Runs `function(tx)`, and again if what it read changes before its writes commit.
+
+        Raises: its exception; the error of a write that fails; RetriesExhausted; OutcomeUnknown
+        """
+        return await self.database.atomic(
+            lambda unit: function(AsyncTable2OddTextsUnit(unit)), attempts=attempts,
+        )
+
     async def note_by_id(
         self, *, note_id: str, consistent: bool = False,
     ) -> Note | None:
@@ -157,6 +186,20 @@ class Table2OddTextsTransaction:
     def __init__(self, writes: Transaction) -> None:
         """The client's `transaction()` makes it."""
         self.note: NoteWrites = writes[Note]
+
+class Table2OddTextsUnit:
+    """What `atomic` gives its function."""
+
+    def __init__(self, unit: Unit) -> None:
+        """The client's `atomic` makes it."""
+        self.note = cast("NoteUnit", unit[Note])
+
+class AsyncTable2OddTextsUnit:
+    """What `atomic` gives its function. Only reads are awaited."""
+
+    def __init__(self, unit: AsyncUnit) -> None:
+        """The client's `atomic` makes it."""
+        self.note = cast("AsyncNoteUnit", unit[Note])
 
 
 class NoteFields:
@@ -254,6 +297,15 @@ class AsyncNoteRepository(
     """NoteRepository, awaited."""
 
 class NoteWrites(_NoteUpdates[None, None], EntityWrites[Note], Protocol):
-    """Writes of Note in a transaction. It raises their errors in TransactionFailed."""
+    """Writes of Note in a transaction. Their errors come as it commits."""
     def require(self, *, note_id: str, only_if: Condition[Note] | None = None) -> None:
         """Fail the transaction unless this Note exists, and meets the conditions."""
+
+class NoteUnit(_NoteReads[Note | None], NoteWrites, UnitReads[Note, NoteKey], Protocol):
+    """Reads and writes of Note in `atomic`."""
+
+class AsyncNoteUnit(
+    _NoteReads[Awaited[Note | None]], NoteWrites, AsyncUnitReads[Note, NoteKey],
+    Protocol,
+):
+    """Reads and writes of Note in `atomic`."""
