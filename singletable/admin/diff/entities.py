@@ -346,15 +346,15 @@ class EntityChanges:
         before, after = self._before.ttl, self._after.ttl
         summary, writes = f"{self._label} expires by {after}", Halt("writes", self._label)
         if before and not after:
-            advice = "DynamoDB goes on deleting the items that migrate has not reached."
+            advice = "Until migrate has run, DynamoDB goes on deleting, and new code would read "
+            advice += "what has expired."
             summary = f"{self._label} no longer expires"
             advice += "\nOne that has expired already needs a transform to delete it, or a drop of "
             advice += f'"{self._old.ttl_attribute}" to keep it.'
             result = f"[] if old.get({literal(self._old.ttl_attribute)}, inf) <= time() else None"
             imports = ("math", "inf"), ("time", "time")
             stub = Stub("transform", self._label, result=result, imports=imports)
-            change = self._change("backfill", "ttl-removed", summary, advice, "before")
-            yield change._replace(halts=(writes,), stub=stub)
+            yield self._change("backfill", "ttl-removed", summary, advice, "at")._replace(stub=stub)
         elif after and not before and (unset := self._unset([after])):
             advice = "Old code would go on using an item that has expired."
             yield self._change("ordered", "ttl-added", summary, advice)._replace(limits=unset)

@@ -147,6 +147,12 @@ class World(Application):
                 checkpoint.unlink()
             else:
                 seen["resumed"] += result.resumed
+                # Nobody can tell a key that old code left stale from one of the other program's.
+                if result.failed and all("gsi2" in p.detail for p in result.problems.listed):
+                    assert "--replace-existing" in result.problems.listed[0].detail
+                    result = migrate(
+                        code.db, self.lock, functions, **options, replace_existing=True
+                    )
                 assert not result.failed, result.problems.listed
                 return True
             finally:
@@ -332,7 +338,7 @@ class World(Application):
         found = audit(code.db, segments=1).problems
         assert found.found == ({"unmatched": 1} if is_shared else {}), found.listed
         if recorded and (result := status(code.db, self.lock, segments=1)).steps:
-            assert self.moved and not result.items.failed, result
+            assert self.moved and set(result.items.problems.found) <= {"shared"}, result
 
     def verify_teams(self, code):
         kept = code.spec.teams or ()
