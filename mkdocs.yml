@@ -47,6 +47,8 @@ nav:
   - Use:
       - reading.md
       - writing.md
+      - relations.md
+      - atomic.md
       - client.md
       - runtime.md
       - testing.md
