@@ -18,7 +18,7 @@ export AWS_EC2_METADATA_DISABLED := true
 unexport AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL AWS_ENDPOINT_URL_DYNAMODB
 
 .PHONY: demo test lint format docs bench
-.PHONY: test-engine test-extras test-manuals test-minimum test-newest
+.PHONY: test-engine test-extras test-manuals test-rules test-minimum test-newest
 .PHONY: test-terraform test-browser test-peers test-search
 
 demo: $(READY)
@@ -39,6 +39,9 @@ test-extras: $(READY)
 
 test-manuals: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m manuals tests/released
+
+test-rules: $(READY)
+	$(BIN)/pytest $(PARALLEL) -m rules tests/runtime/relations
 
 test-minimum: $(MINIMUM)/.ready
 	$(MINIMUM)/bin/python scripts/check-floors
@@ -84,6 +87,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.sharding
 	$(BIN)/python -m benchmarks.load
+	$(BIN)/python -m benchmarks.cascade
 
 # pip 25.1 is the first to install dependency groups.
 $(READY): pyproject.toml

@@ -18,7 +18,8 @@ from typing import Any
 
 from benchmarks.measure import cpu_seconds, machine
 from benchmarks.replay import ROOT, ReplayServer
-from models.daintree import Customer, Order, OrderLine, table
+from benchmarks.unrelated import table
+from models.daintree import Customer, Order, OrderLine
 from singletable import Database
 from singletable.admin.audit import audit
 from singletable.codec.wire import Item

@@ -38,7 +38,7 @@ CASES: dict[str, tuple[str, Callable[[int], str], list[str]]] = {
 
 def cost(server: ReplayServer, file: Path, rows: int, options: list[str]) -> tuple[float, float]:
     """CPU seconds, and the peak resident megabytes."""
-    command = ["-m", "singletable", "load", "models/daintree.py", str(file), "--json", *options]
+    command = ["-m", "singletable", "load", "benchmarks.unrelated", str(file), "--json", *options]
     with subprocess.Popen(
         [sys.executable, *command],
         cwd=ROOT,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.audit import DESIGN, SEGMENTS, Scans, compare_sizes, print_cost
-from models.daintree import table
+from benchmarks.unrelated import table
 from singletable import Database
 from singletable.admin.migrate import migrate
 from singletable.admin.record import REVISIONS

@@ -40,7 +40,7 @@ REQUESTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 @contextmanager
-def _serving(folder: str) -> Iterator[HTTPConnection]:
+def running_server(folder: str) -> Iterator[HTTPConnection]:
     command = [sys.executable, "-m", "singletable", "serve", "models/daintree.py"]
     command += ["--port", "0", "--data", folder]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
@@ -54,7 +54,7 @@ def _serving(folder: str) -> Iterator[HTTPConnection]:
 
 def _fill(folder: str, count: int) -> None:
     """All in one partition, which is the worst case."""
-    with _serving(folder):
+    with running_server(folder):
         pass
     with closing(LocalBackend(Path(folder))) as backend:
         for start in range(0, count, 25):
@@ -83,7 +83,7 @@ def serving() -> Result:
         for size in SIZES:
             _fill(folder := stack.enter_context(TemporaryDirectory()), size)
             began = time.perf_counter()
-            connection = stack.enter_context(_serving(folder))
+            connection = stack.enter_context(running_server(folder))
             starts[size] = time.perf_counter() - began
             works |= {
                 (n, size): repeated(partial(_ask, connection, *r), CALLS)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from models import daintree as shop
 from singletable import Unique, attr
 from tests.admin.designs import users
 from tests.capacity.helpdesk import KEYS, Agent, Entry, Shift, Ticket, table
@@ -114,8 +115,11 @@ def test_estimate_equals_what_is_sent_and_charged(
 
     counts = "[items]\nTicket = 2\nAgent = 1\nShift = 1\nEntry = 6\n"
     text = f"{counts}{KEYS}[{section}]\ncall = {{ per_second = 1, {call} }}"
-    [load] = estimate(table, text, sample).calls
+    assert_charged(estimate(table, text, sample), events)
 
+
+def assert_charged(figures, events):
+    [load] = figures.calls
     charged = Counter()
     for event in events:
         charged.update(event.index_capacity)
@@ -124,6 +128,76 @@ def test_estimate_equals_what_is_sent_and_charged(
     assert load.units_by_index == +charged
     assert load.write_units == sum(event.capacity for event in events if event.is_write)
     assert load.read_units == sum(event.capacity for event in events if not event.is_write)
+
+
+ORDER = {"customer_id": "c", "order_id": "o"}
+PAYMENT = shop.Payment(**ORDER, payment_id="p", amount=1)
+PRODUCT = shop.Product(category_id="a", product_id="p", title="t", price=1)
+BASKET = {"customer_id": "c", "basket_id": "b"}
+
+
+def check_out(db):
+    with db.transaction() as tx:
+        tx[shop.Order].create(shop.Order(customer_id="c", order_id="n", placed_at=LATER, total=1))
+        for name in "pq":
+            line = {"product_id": name, "quantity": 1, "price": 1}
+            tx[shop.OrderLine].create(shop.OrderLine(customer_id="c", order_id="n", **line))
+            tx[shop.BasketItem].delete(**BASKET, product_id=name)
+        tx[shop.Basket].delete(**BASKET)
+
+
+RELATED = {
+    'create = "Payment"': lambda db: db[shop.Payment].create(changed(PAYMENT, payment_id="q")),
+    'delete = "Payment"': lambda db: db[shop.Payment].delete(PAYMENT),
+    'update = "Payment", add = "amount"': update(
+        shop.Payment, ORDER | {"payment_id": "p"}, attr("amount").add(1)
+    ),
+    'update = "Order", set = "status"': update(shop.Order, ORDER, attr("status").set("paid")),
+    'move = "Product", set = "category_id"': lambda db: db[shop.Product].move(
+        PRODUCT, category_id="b"
+    ),
+    'transaction = [{ create = "Order" }, { create = "OrderLine", count = 2 }, '
+    '{ delete = "BasketItem", count = 2 }, { delete = "Basket" }]': check_out,
+}
+
+
+@pytest.mark.parametrize("call", RELATED)
+def test_a_childs_estimate_counts_its_parents(dynamodb, estimate, call):
+    events = []
+    db = dynamodb.open(shop.table, observer=events.append)
+    for model in (
+        shop.Customer(customer_id="c", email="e", name="n"),
+        shop.Order(**ORDER, placed_at=LATER, total=1),
+        shop.Basket(**BASKET),
+        *(shop.BasketItem(**BASKET, product_id=name, quantity=1, price=1) for name in "pq"),
+        shop.Category(category_id="root", name="r"),
+        *(shop.Category(category_id=name, name=name, parent_id="root") for name in "ab"),
+        *(PAYMENT, PRODUCT),
+    ):
+        db[type(model)].create(model)
+    events.clear()
+    RELATED[call](db)
+    items = "".join(
+        f"{e.model.__name__} = {{ count = 9, bytes = 500 }}\n" for e in shop.table.entities
+    )
+    fields = ("customer_id", "basket_id", "order_id", "category_id", "parent_category_id", "title")
+    keys = "".join(f"{name} = 9\n" for name in (*fields, "parent_id"))
+    text = f"[items]\n{items}[keys]\n{keys}[writes]\ncall = {{ per_second = 1, {call} }}"
+    assert_charged(estimate(shop.table, text), events)
+
+
+def test_a_parent_in_too_many_transactions_is_warned_of(estimate):
+    text = """[items]
+    Order = 100
+    Payment = 100
+    [keys]
+    customer_id = 1
+    order_id = 10
+    [writes]
+    pay = {{ create = "Payment", per_second = {} }}"""
+    assert estimate(shop.table, text.format(200)).heat.warnings == ()
+    (warning,) = estimate(shop.table, text.format(210)).heat.warnings
+    assert warning.startswith("The busiest Order is in 21 transactions a second, of pay.")
 
 
 def test_a_soft_delete_under_a_conditional_unique_takes_one_guard_action(dynamodb, estimate):

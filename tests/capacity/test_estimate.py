@@ -82,10 +82,10 @@ def test_a_limit_is_read_from_every_shard_and_items_are_divided_among_them(estim
 def test_checkout_counts_guards_and_index_entries(estimate, request):
     text = (request.config.rootpath / "models/daintree_traffic.toml").read_text()
     [call] = [each for each in estimate(daintree.table, text).calls if each.name == "check_out"]
-    # Table: (request + order + guard + 3 lines + 3 items + basket + guard) x 2.
-    # gsi1: order + 3 lines + 3 items. gsi2: order + 3 lines.
-    assert call.units_by_index == {"table": 22, "gsi1": 7, "gsi2": 4}
-    assert call.requests == 1
+    # Table: (request + order + guard + 3 lines + 3 items + basket + guard + customer) x 2.
+    # It first reads the customer, the order's key, the basket and its 3 items.
+    # gsi1: order + 3 lines + 3 items + customer. gsi2: order + 3 lines.
+    assert call.units_by_index == {"table": 24 + 6, "gsi1": 8, "gsi2": 4}
 
 
 CALLS = """

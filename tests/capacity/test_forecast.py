@@ -4,7 +4,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, create_model
 
-from models import daintree
+from benchmarks import unrelated
 from singletable import Index, Key, Table
 from singletable.capacity.forecast import shares_of
 from singletable.capacity.traffic import Spread
@@ -176,7 +176,7 @@ def test_entities_that_share_a_partition_add_up_and_a_call_can_have_its_own_skew
     create = "Payment"
     per_second = 5000
     keys.customer_id = { distinct = 1000, hottest = 0.5 }"""
-    row = estimate(daintree.table, text).heat.rows[0]
+    row = estimate(unrelated.table, text).heat.rows[0]
     assert (row.keys[0].write, row.calls) == (2505, ("pay", "rename"))
     assert row.cure.advice == (
         "Spread it over 3 shards: give Payment the partition key "

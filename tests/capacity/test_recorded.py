@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from benchmarks import unrelated
 from models import daintree
 from singletable import RequestEvent
 from singletable.capacity.recorded_heat import recorded_heat
@@ -40,7 +41,7 @@ def heat_of(tmp_path):
 def test_requests_through_a_database_become_its_heat(dynamodb, tmp_path):
     path = tmp_path / "requests.jsonl"
     with Recorder(path, clock=lambda: 7) as recorder:
-        db = dynamodb.open(daintree.table, observer=recorder)
+        db = dynamodb.open(unrelated.table, observer=recorder)
         db[daintree.Customer].create(daintree.Customer(customer_id="c1", email="e", name="n"))
         product = daintree.Product(category_id="k", product_id="p", title="t", price=Decimal(1))
         db[daintree.Product].put(product)

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import signal
+from contextlib import nullcontext
 
 import pytest
 
@@ -20,7 +21,12 @@ def db(dynamodb):
     return dynamodb.open(daintree.table)
 
 
-def test_load_names_what_is_ambiguous_and_takes_the_answer(cli, write, db):
+@pytest.fixture
+def books(db):
+    db[daintree.Category].create(daintree.Category(category_id="books", name="Books"))
+
+
+def test_load_names_what_is_ambiguous_and_takes_the_answer(cli, write, db, books):
     write("p.csv", PRODUCTS)
     refused = cli("load", MODEL, "p.csv")
     assert (refused.code, refused.out) == (1, "")
@@ -58,7 +64,23 @@ def test_a_dump_loads_into_another_table(cli, tmp_path, dynamodb, db):
     assert loaded.out == "Loaded 2 items: 1 Customer, 1 guard.\n"
     (guard, copy), (its_guard, original) = dynamodb.items("copy"), dynamodb.items("daintree")
     assert copy.pop("version") != original.pop("version")
-    assert (guard, copy) == (its_guard, original)
+    assert (guard, copy.keys()) == (its_guard, original.keys())
+    assert all(copy[name] == original[name] for name in copy if not name.startswith("$children"))
+
+
+def test_a_cascade_shows_its_progress_and_waits_when_it_is_throttled(
+    cli, dynamodb, db, monkeypatch
+):
+    db[daintree.Customer].create(daintree.Customer(customer_id="c", email="e", name="n"))
+    baskets = (daintree.Basket(customer_id="c", basket_id=str(n)) for n in range(60))
+    db[daintree.Basket].put_many(baskets)
+    steps = []
+    monkeypatch.setattr("singletable.cli.items.item_progress", lambda _: nullcontext(steps.append))
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    dynamodb.faults.throttle(operation="TransactWriteItems", after=1, times=30)
+    assert cli("delete", MODEL, "Customer", "customer_id=c").code == 0
+    assert (sum(steps), dynamodb.items("daintree"), dynamodb.faults.pending) == (60, [], [])
+    assert len(steps) > 2
 
 
 def test_a_failed_dump_leaves_the_earlier_one(cli, write, snapshot, db):
@@ -100,10 +122,10 @@ def test_the_next_dump_removes_what_a_killed_one_left(cli, write, snapshot, db):
     assert sorted(snapshot()) == [".d[1].json.mine.tmp", "d[1].json"]
 
 
-def test_a_load_that_stopped_says_how_far_it_came_and_is_finished(cli, write, dynamodb, db):
+def test_a_load_that_stopped_says_how_far_it_came_and_is_finished(cli, write, dynamodb, books):
     write("p.csv", PRODUCTS.replace("1.234", "2"))
     dynamodb.faults.error("ValidationException", operation="TransactWriteItems")
-    dynamodb.faults.error("AccessDeniedException", operation="PutItem", after=1)
+    dynamodb.faults.error("AccessDeniedException", operation="TransactWriteItems", after=2)
     assert "stopped after writing 1 of 2 items." in cli("load", MODEL, "p.csv").err
     assert cli("load", MODEL, "p.csv") == (
         0,

@@ -204,7 +204,7 @@ def test_the_scenario_in_the_docs_shows_what_the_command_prints(cli, write):
 def test_the_traffic_file_in_the_docs_is_valid(cli, write):
     [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/capacity.md").read_text("utf-8"), re.S)
     result = cli("report", "models.daintree", "--traffic", write("traffic.toml", text))
-    assert result.out.startswith("250 requests a second")
+    assert result.out.startswith("260 requests a second")
 
 
 TAGGED = """\

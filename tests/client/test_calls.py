@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from models import daintree_client
-from models.daintree import Customer, Order, Payment, Product
+from models.daintree import Category, Customer, Order, Payment, Product
 from models.daintree_client import AsyncDaintree, Daintree, OrderFields
 from singletable import ConditionFailed, InvalidKey, InvalidRequest, VersionConflict, attr
 from singletable.typed import fields
@@ -45,6 +45,7 @@ def test_repositories_and_patterns_reach_the_table(dynamodb):
 @pytest.mark.parametrize("consistent", [False, True])
 def test_a_pattern_for_one_item_can_read_consistently(dynamodb, consistent):
     shop = dynamodb.open(Daintree)
+    shop.customer.create(CUSTOMER)
     shop.order.put(ORDERS[1])
     assert (
         shop.order_of_customer(customer_id="c", order_id="o1", consistent=consistent) == ORDERS[1]
@@ -75,12 +76,16 @@ def test_the_async_client_has_the_same_surface(dynamodb):
 
     async def story():
         async with shop.transaction() as tx:
+            tx.customer.create(CUSTOMER)
             tx.order.create(ORDERS[1])
             tx.payment.create(payment)
+            tx.category.create(Category(category_id="a", name="A"))
+            tx.category.create(Category(category_id="b", name="B"))
             tx.product.create(product)
-        assert [each async for each in shop.order_details(order_id="o1")] == [ORDERS[1], payment]
-        paid = await shop.order.update(OrderFields.paid.add(10), customer_id="c", order_id="o1")
-        assert paid.paid == 10
+        assert (await shop.order.of_customer(customer_id="c").one()).paid == 10
+        assert [each.name for each in await shop.product.category_of([product])] == ["A"]
+        paid = await shop.order.update(OrderFields.total.add(1), customer_id="c", order_id="o1")
+        assert [each async for each in shop.order_details(order_id="o1")] == [paid, payment]
         assert await shop.order_of_customer(customer_id="c", order_id="o1") == paid
         assert (await shop.product.move(product, category_id="b")).category_id == "b"
         return await shop.products_in_category(category_id="a").count()
@@ -93,7 +98,7 @@ def test_the_async_client_has_the_same_surface(dynamodb):
 def test_a_face_declares_every_method_of_the_runtime(dynamodb):
     def methods(thing):
         public = {n.removesuffix("_order_id") for n in dir(thing) if not n.startswith("_")}
-        return public - {"parents", "children_of"}
+        return public - {"parents", "children_of", "customer_of", "of_customer"}
 
     shop = dynamodb.open(Daintree)
     assert methods(daintree_client.OrderRepository) == methods(shop.order)

@@ -12,6 +12,7 @@ from models.daintree_client import (
     AsyncDaintree,
     CustomerFields,
     Daintree,
+    DaintreeUnit,
     OrderFields,
     PaymentFields,
     ProductFields,
@@ -34,7 +35,7 @@ def right(shop: Daintree, order: Order, product: Product, now: datetime) -> None
     assert_type(next(rest), Order)
     assert_type(shop.order.scan().on_invalid(lambda error: print(error.key)).page(5), Page[Order])
     assert_type(shop.customer.get_by_email(email="e"), Customer | None)
-    assert_type(shop.order.upsert(OrderFields.paid.add(1), customer_id="c", order_id="o"), Order)
+    assert_type(shop.order.upsert(OrderFields.total.add(1), customer_id="c", order_id="o"), Order)
     assert_type(shop.order.patch({"status": "paid"}, customer_id="c", order_id="o"), Order)
     assert_type(shop.order.patch(order, customer_id="c", order_id="o"), Order)
     assert_type(shop.order.put(order, only_if=OrderFields.paid < 1), Order)
@@ -43,7 +44,7 @@ def right(shop: Daintree, order: Order, product: Product, now: datetime) -> None
     assert_type(shop.order_details(order_id="o").delete(), int)
     with shop as same:
         assert_type(same, Daintree)
-    assert_type(shop.product.move(product, category_id="c", parent_category_id=None), Product)
+    assert_type(shop.product.move(product, category_id="c", title="t"), Product)
     assert_type(shop.customer_by_email(email="e"), Customer | None)
     assert_type(shop.orders_by_date(customer_id="c").gte(now).reverse().lt(now).all(), list[Order])
     assert_type(shop.orders_of_customer(customer_id="c").page(5), Page[Order])
@@ -56,12 +57,32 @@ def right(shop: Daintree, order: Order, product: Product, now: datetime) -> None
     shop.orders_of_customer(customer_id="c").where(attr("total") > 1)
     shop.products_by_title(title="t").where(ProductFields.parent_category_id == None)
     shop.products_by_title(title="t").where(ProductFields.title.size().between(1, 9))
-    shop.order.update(OrderFields.status.set("paid"), OrderFields.paid.add(5), customer_id="c", order_id="o")
-    shop.order.update(OrderFields.paid.set(OrderFields.total - Decimal(1)), customer_id="c", order_id="o")
-    shop.order.update(OrderFields.paid.set(OrderFields.paid.or_else(0) + 1), customer_id="c", order_id="o")
+    shop.order.update(OrderFields.status.set("paid"), OrderFields.total.add(5), customer_id="c", order_id="o")
+    shop.order.update(OrderFields.total.set(OrderFields.total - Decimal(1)), customer_id="c", order_id="o")
+    shop.order.update(OrderFields.total.set(OrderFields.number.or_else(0) + 1), customer_id="c", order_id="o")
     with shop.transaction() as tx:
         assert_type(tx.order.create(order), Order)
         tx.customer.require(customer_id="c", only_if=CustomerFields.name.exists())
+
+
+def related(shop: Daintree, order: Order, product: Product) -> None:
+    assert_type(shop.order.of_customer(customer_id="c").all(), list[Order])
+    assert_type(shop.order.customer_of([order]), list[Customer | None])
+    shop.order.of_customer(order_id="o")  # error
+    shop.order.customer_of([product])  # error
+    OrderFields.paid.add(1)  # error
+    ProductFields.parent_category_id.set("c")  # error
+    shop.order.patch({"paid": Decimal(1)}, customer_id="c", order_id="o")  # error
+    shop.product.move(product, parent_category_id="c")  # error
+
+    def pay(tx: DaintreeUnit) -> Order | None:
+        assert_type(tx.payment.of_order(customer_id="c", order_id="o"), list[Payment])
+        assert_type(tx.order.create(order), Order)
+        tx.order.scan()  # error
+        return tx.order.get(customer_id="c", order_id="o")
+
+    assert_type(shop.atomic(pay), Order | None)
+    AsyncDaintree().atomic(pay).close()  # error
 
 
 def arguments(shop: Daintree, order: Order, product: Product) -> None:
@@ -81,7 +102,7 @@ def arguments(shop: Daintree, order: Order, product: Product) -> None:
     shop.order.delete(product)  # error
     shop.order.delete(order, order_id="o")  # error
     shop.order.upsert(ProductFields.title.set("t"), customer_id="c", order_id="o")  # error
-    shop.order.upsert(OrderFields.paid.add(1), customer_id="c")  # error
+    shop.order.upsert(OrderFields.total.add(1), customer_id="c")  # error
     shop.order.patch({"status": "payed"}, customer_id="c", order_id="o")  # error
     shop.order.patch({"state": "paid"}, customer_id="c", order_id="o")  # error
     shop.order.patch({"order_id": "p"}, customer_id="c", order_id="o")  # error

@@ -32,6 +32,14 @@ def test_daintrees_patterns_get_these_indexes_and_key_conditions():
         "products_in_order": "gsi1_pk = ORDER#{order_id} AND begins_with(gsi1_sk, PRODUCT#)",
         "order_details": "gsi1_pk = ORDER#{order_id}",
         "orders_by_date": f"gsi2_pk = {C} AND gsi2_sk in a range of PLACED#{{placed_at}}",
+        "basket.of_customer": f"pk = {C} AND begins_with(sk, BASKET#)",
+        "order.of_customer": f"pk = {C} AND begins_with(sk, ORDER#)",
+        "checkout.of_customer": f"pk = {C} AND begins_with(sk, CHECKOUT#)",
+        "basket_item.of_basket": f"pk = {C} AND begins_with(sk, ITEM#{{basket_id}}#)",
+        "order_line.of_order": f"pk = {C} AND begins_with(sk, LINE#{{order_id}}#)",
+        "payment.of_order": f"pk = {C} AND begins_with(sk, PAYMENT#{{order_id}}#)",
+        "category.of_parent": "gsi1_pk = CATEGORY#{parent_id} AND begins_with(gsi1_sk, CATEGORY#)",
+        "product.of_category": "pk = CATEGORY#{category_id} AND begins_with(sk, PRODUCT#)",
     }
 
 

@@ -49,13 +49,14 @@ def test_daintree_gets_two_indexes_and_the_same_answers(dynamodb):
     assert result.answer.why_no_fewer.startswith('Product needs a key for each of "products_under')
 
     shop = dynamodb.open(demo.Daintree)
-    sample = demo.repeatable_shop(dynamodb.open(demo.AsyncDaintree))
-    demo.asyncio.run(demo.go_shopping(demo.Printer(), sample, demo.stock(shop)))
+    shopping = demo.go_shopping(demo.Printer(), dynamodb.open(demo.AsyncDaintree), demo.stock(shop))
+    demo.asyncio.run(shopping)
     models = [m for e in daintree.table.entities for m in shop.database[e.model].scan()]
+    models.sort(key=lambda model: getattr(model, "parent_id", "") is not None)  # roots first
     models = [m.model_copy(update={"version": 0} if "version" in vars(m) else {}) for m in models]
     old = dynamodb.open(daintree.table, table_name="by-hand")
     assert_same_answers(old, dynamodb.open(result.table, table_name="designed"), models)
-    assert len(result.design.plans) == 16
+    assert len(result.design.plans) == 24
 
 
 @pytest.mark.parametrize("file", ["AnOnlineShop_13.json", "AnOnlineShop_facets.json"])

@@ -1,6 +1,7 @@
 from markdown_it import MarkdownIt
 from pydantic import create_model
 
+from benchmarks import unrelated
 from models import daintree
 from singletable import Key, Table
 from singletable.compiler.compile import compile_table
@@ -10,8 +11,15 @@ from tests.capacity import test_sharded
 from tests.emit.report import hostile
 
 
-def test_daintree_has_a_diagram_and_tables():
+def test_declared_relations_take_the_place_of_inferred_ones():
     text = render_markdown(compile_table(daintree.table))
+    lines = text.partition("```mermaid\n")[2].partition("```")[0].splitlines()
+    assert lines[1] == '    "Customer" ||--o{ "Basket" : "customer"'
+    assert len([line for line in lines if "o{" in line]) == len(daintree.table.relations) == 8
+
+
+def test_daintree_has_a_diagram_and_tables():
+    text = render_markdown(compile_table(unrelated.table))
     assert text.partition("```mermaid\n")[2].partition("```")[0].splitlines() == [
         "erDiagram",
         '    "Customer" ||--o{ "Basket" : "customer_id"',

@@ -71,6 +71,7 @@ def test_the_command_loads_a_file_and_audits_the_table(db, tmp_path):
         assert finished.returncode == 0, finished.stdout + finished.stderr
         return finished.stdout
 
+    db[daintree.Category].create(daintree.Category(category_id="books", name="Books"))
     products = tmp_path / "products.csv"
     products.write_text("category_id,product_id,title,price\nbooks,p1,Émile,9.50\n", "utf-8")
     assert "1 Product" in command("load", products)

@@ -5,7 +5,7 @@ import pytest
 from aiobotocore.config import AioConfig
 from aiobotocore.session import get_session
 
-from models import daintree
+from benchmarks import unrelated
 from tests.runtime import tracker
 from tests.runtime.blocking import Blocking
 
@@ -37,7 +37,7 @@ def open_db(request, dynamodb):
 
 @pytest.fixture
 def shop(open_db):
-    return open_db(daintree.table)
+    return open_db(unrelated.table)
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
+from benchmarks import unrelated
 from models.daintree import Payment
-from models.daintree import table as daintree
 from singletable import ConditionFailed, InvalidRequest, attr
 from singletable.runtime.expressions.fields import bind
 from singletable.runtime.expressions.terms import holds
@@ -96,7 +96,7 @@ def test_an_item_older_than_a_field_is_judged_by_the_default_that_a_read_gives(o
 
 
 def test_a_member_of_a_collection_does_not_take_another_members_default(dynamodb):
-    shop = dynamodb.open(daintree)
+    shop = dynamodb.open(unrelated.table)
     shop[Payment].put(Payment(customer_id="c", order_id="o", payment_id="p", amount=1))
     assert shop.query("order_details", order_id="o").where(attr("status") == "open").all() == []
 

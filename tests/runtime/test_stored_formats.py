@@ -2,6 +2,10 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
+from singletable import BeingDeleted
+from tests.runtime.relations import desk
 from tests.runtime.tracker import Task, User, key
 
 USER_KEY = {"pk": {"S": "TEAM#a"}, "sk": {"S": "USER#u$201"}}
@@ -48,3 +52,60 @@ def test_a_cursor_that_was_handed_out_still_resumes(other):
     query = other.query("tasks", project="p")
     assert query.page(1).cursor == CURSOR_2
     assert query.page(1, CURSOR).items == query.page(1, CURSOR_2).items == [Task(task_id="b")]
+
+
+TOKEN = {"S": "0123456789abcdef"}
+ORG = {
+    "pk": {"S": "ORG#o"},
+    "sk": {"S": "ORG"},
+    "entity_type": {"S": "org"},
+    "org_id": {"S": "o"},
+    "name": {"S": "B"},
+    "open_tickets": {"N": "1"},
+    "hours": {"N": "2"},
+    "version": {"N": "2"},
+    "$children.member.org": {"M": {"epoch": TOKEN, "count": {"N": "0"}}},
+    "$children.ticket.org": {
+        "M": {
+            "epoch": TOKEN,
+            "count": {"N": "1"},
+            "copy": TOKEN,
+            "copied": {"N": "1"},
+            "totals": {"SS": ["hours", "open_tickets"]},
+        }
+    },
+}
+TICKET = {
+    "pk": {"S": "ORG#o"},
+    "sk": {"S": "TICKET#t"},
+    "entity_type": {"S": "ticket"},
+    "gsi2_pk": {"S": "NAME#B#o"},
+    "gsi2_sk": {"S": "t"},
+    "org_id": {"S": "o"},
+    "ticket_id": {"S": "t"},
+    "status": {"S": "open"},
+    "hours": {"N": "2"},
+    "org_name": {"S": "B"},
+    "$parent.org": {"M": {"epoch": TOKEN, "copy": TOKEN}},
+    "$children.comment.ticket": {"M": {"epoch": TOKEN, "count": {"N": "0"}}},
+}
+
+
+def test_a_parent_and_its_child_are_written_so(dynamodb, monkeypatch):
+    monkeypatch.setattr("time.time_ns", lambda: 1000)
+    monkeypatch.setattr("singletable.runtime.relations.counts.token_hex", lambda _: TOKEN["S"])
+    d = desk.opened(dynamodb)
+    d.orgs.create(d.Org(org_id="o"))
+    d.tickets.create(d.Ticket(org_id="o", ticket_id="t", hours=2))
+    d.orgs.patch({"name": "B"}, org_id="o")
+    assert dynamodb.items("desk") == [ORG, TICKET]
+
+
+def test_a_stored_cascade_that_was_stopped_is_finished(dynamodb):
+    d = desk.opened(dynamodb)
+    for item in (ORG | {"$deleting": TOKEN}, TICKET):
+        dynamodb.client.put_item(TableName="desk", Item=item)
+    with pytest.raises(BeingDeleted):
+        d.orgs.patch({"name": "C"}, org_id="o")
+    d.orgs.delete(org_id="o")
+    assert dynamodb.items("desk") == []

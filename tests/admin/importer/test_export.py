@@ -88,7 +88,7 @@ def test_importing_an_export_gives_the_same_design(reimport):
     design = compile_table(daintree.table)
     model = reimport(render_workbench(design, (), NOW))
     assert [plan[3:6] for plan in model.design.plans.values()] == [
-        plan[3:6] for plan in design.plans.values()
+        plan[3:6] for plan in design.plans.values() if not plan.relation
     ]
     assert 'unique={"email": "{email:lower}"}' in model.source
     assert "Decimal = Decimal(0)\n" in model.source

@@ -21,9 +21,9 @@ def test_a_live_table_is_only_read_and_its_model_finds_nothing_wrong(dynamodb, m
     for n in range(4):
         ids = {"customer_id": f"c{n}", "order_id": f"o{n}"}
         placed = datetime(2026, 3, n + 1, tzinfo=UTC)
-        db[daintree.Order].create(daintree.Order(**ids, placed_at=placed, total=Decimal(n)))
         customer = daintree.Customer(customer_id=f"c{n}", email=f"Ada{n}@x", name="Ada")
         db[daintree.Customer].create(customer)
+        db[daintree.Order].create(daintree.Order(**ids, placed_at=placed, total=Decimal(n)))
     before = len(dynamodb.requests)
     model = model_of(sample_table("daintree", 100, dynamodb.client))
     operations = {request.operation for request in dynamodb.requests[before:]}

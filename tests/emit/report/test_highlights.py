@@ -80,7 +80,7 @@ def choices(pattern):
 
 @pytest.mark.parametrize(
     ("table", "items", "count"),
-    [(daintree.table, ITEMS, 53), (station, STATION, 53), (expiring.table, expiring.ITEMS, 4)],
+    [(daintree.table, ITEMS, 69), (station, STATION, 53), (expiring.table, expiring.ITEMS, 4)],
 )
 def test_every_choice_marks_what_the_real_query_reads_and_returns(dynamodb, table, items, count):
     design = compile_table(table)

@@ -166,7 +166,8 @@ def test_boxes_of_the_diagram_never_overlap_even_in_a_cycle(size):
         relations = relations_to_draw(design)
         drawing, *others = diagram.draw(design, relations)
         boxes = sum(len(each.boxes) for each in (drawing, *others))
-        assert (boxes, len(drawing.links)) == (len(design.entities), len(relations))
+        links = sum(len(each.links) for each in (drawing, *others))
+        assert (boxes, links) == (len(design.entities), len(relations))
         for a, b in combinations(drawing.boxes, 2):
             assert abs(a.y - b.y) > a.height or abs(a.x - b.x) > min(a.width, b.width)
         assert all(0 < box.y < drawing.height - box.height for box in drawing.boxes)

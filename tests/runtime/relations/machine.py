@@ -80,6 +80,7 @@ class Machine(MockDynamoDB):
         self.states, self.settled_at, self.stored, self.log = [{}], 0, {}, []
         self.now = 2 * 10**9
         self.failure, self.names = None, count()
+        self.applied = []  # as an operation's, of all
         self.is_counted = rng.random() < 0.7
 
     @property
@@ -278,6 +279,7 @@ class Machine(MockDynamoDB):
                 state = after
                 operation.pending = [each for each in operation.pending if each is not group]
                 operation.applied += ((intent, len(self.states)) for intent in group)
+                self.applied += operation.applied[-len(group) :]
         for key, row in actual.items():
             is_steady = state.get(key) == row
             assert is_steady or self.rules.is_job_step(state, key, row), f"{key} became {row}"
@@ -402,6 +404,11 @@ class Machine(MockDynamoDB):
                 # One transaction may have finished the delete, and created it anew.
                 assert any("marked" not in s.get(key, ()) for s in later), f"{key} is still there"
             elif key in later[0] and operation.was_counted and all(key in each for each in later):
+                # A child may have a name that its parent had only halfway through a transaction.
+                passing = (each for each, when in self.applied if each.key == key and when > at)
+                names = [s[key]["name"] for s in later] + [
+                    e.values.get("name", "") for e in passing
+                ]
                 for relation in self.rules.relations:
                     if (
                         relation.copies
@@ -409,7 +416,7 @@ class Machine(MockDynamoDB):
                         and "marked" not in self.state[key]
                     ):
                         children = self.rules.children(self.state, relation, key)
-                        self._check_copies(relation, children, [s[key]["name"] for s in later])
+                        self._check_copies(relation, children, names)
 
 
 def keys_in(parameters):

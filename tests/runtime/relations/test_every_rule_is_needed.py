@@ -20,7 +20,8 @@ from singletable.runtime.writes.plan import WritePlan
 from singletable.runtime.writes.unit import UnitOfWork
 from tests.runtime.relations.machine import Machine
 
-STEPS, MOST_SEEDS = 200, 1
+pytestmark = pytest.mark.rules
+STEPS, MOST_SEEDS = 200, 400
 
 
 class Mutation(NamedTuple):

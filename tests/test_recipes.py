@@ -1,0 +1,77 @@
+"""The code of the recipes that use `atomic`, as the manual has it, under races and faults."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from singletable import CurlClient, Database, OutcomeUnknown, RetryPolicy
+
+PAGE = (Path(__file__).parent.parent / "docs/recipes.md").read_text("utf-8")
+
+
+@pytest.fixture
+def recipe(dynamodb):
+    """Runs one section's code, and gives its names. Its `db` is then empty, and meets faults."""
+
+    def run(title, table):
+        start, *sections = PAGE.split("\n## ")
+        (section,) = (each for each in sections if each.startswith(title))
+        names = {"__name__": __name__}
+        for block in re.findall(
+            r"^```python\n(.*?)^```", start + section, re.DOTALL | re.MULTILINE
+        ):
+            exec(block, names)
+        names["db"] = Database(names[table], CurlClient(), "raced", retry=RetryPolicy(30, 0.001))
+        names["db"].create_table()
+        dynamodb.faults.stagger_commits()
+        dynamodb.faults.lost_reply(operation="TransactWriteItems", chance=0.1)
+        return SimpleNamespace(**names)
+
+    return run
+
+
+def race(call, arguments):
+    def until_answered(argument):
+        while True:
+            with suppress(OutcomeUnknown):  # as a provider does, and a user with the button
+                return call(argument)
+
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(until_answered, arguments))
+
+
+def test_invoice_numbers_have_no_gap(recipe):
+    it = recipe("Counters and sequences", "billing")
+    issued = race(lambda customer: it.issue_invoice(it.db, str(customer)), range(24))
+    assert sorted(each.number for each in issued) == list(range(1, 25))
+    assert sorted(it.db[it.Invoice].scan(), key=issued.index) == issued
+
+
+def test_a_webhook_that_comes_three_times_at_once_counts_once(recipe):
+    it = recipe("Idempotent requests", "bank")
+    answers = race(lambda n: it.on_payment(it.db, f"e{n // 3}", "u", 10), range(24))
+    assert answers[::3] == answers[1::3] == answers[2::3]
+    assert sorted(answers[::3]) == list(range(10, 90, 10))
+    assert it.db[it.Wallet].get(owner="u").balance == 80
+
+
+def test_each_subscriber_gets_an_email_though_the_handler_fails(dynamodb, recipe):
+    it, sent, tries = recipe("An email after the commit", "site"), [], iter(range(99))
+
+    def send(email):
+        assert it.db[it.Subscriber].get(address=email.address)
+        if next(tries) % 3 == 0:
+            raise ConnectionError
+        sent.append(email.address)
+
+    race(lambda n: it.subscribe(it.db, str(n // 3)), range(18))
+    event = dynamodb.stream_event("raced")
+    dynamodb.faults.lost_reply(operation="DeleteItem")
+    for _ in range(6):  # as Lambda does, while it fails
+        with suppress(ConnectionError, OutcomeUnknown):
+            it.mailer(it.db, send)(event, None)
+    assert (sorted(sent), [*it.db[it.Email].scan()]) == ([*"012345"], [])
