@@ -86,7 +86,7 @@ def measure_here(size: int) -> None:
     print_cost(work)
 
 
-def print_cost(work: Callable[[], None]) -> None:
+def print_cost(work: Callable[[], object]) -> None:
     seconds = cpu_seconds(work)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps([seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)]))

@@ -77,6 +77,8 @@ class Shop:
         """The basket becomes an order, whole and once. A repeat of the request gives that order."""
         customer_id = basket.customer_id
         of_basket: BasketKey = {"customer_id": customer_id, "basket_id": basket.basket_id}
+        # Outside the unit, so that checkouts do not conflict. One that makes no order leaves a gap.
+        counter = await self._db.counter.upsert(CounterFields.value.add(1), name="orders")
 
         async def check_out(tx: AsyncDaintreeUnit) -> Order:
             done = await tx.checkout.get(customer_id=customer_id, request_id=request_id)
@@ -106,8 +108,6 @@ class Shop:
             tx.basket.delete(**of_basket)
             return order
 
-        # Outside the unit, so that checkouts do not conflict. One that makes no order leaves a gap.
-        counter = await self._db.counter.upsert(CounterFields.value.add(1), name="orders")
         return await self._db.atomic(check_out)
 
     async def pay(self, order: Order, payment_id: str, amount: Decimal) -> Order:
@@ -130,6 +130,8 @@ class Shop:
             tx.payment.create(Payment(**ids, payment_id=payment_id, amount=amount))
             if amount == left:
                 tx.order.update(OrderFields.status.set("paid"), **ids)
-            return await tx.order.get(**ids) or stored
+            paid = await tx.order.get(**ids)
+            assert paid is not None
+            return paid
 
         return await self._db.atomic(pay)

@@ -39,8 +39,8 @@ class TransactionRepository(EntityWrites[Model]):
         self._add, self._items = add, items
 
     def _add_whole(self, write: "runtime.Create | runtime.Put | runtime.Save") -> Model:
+        model: Model = write.hand_over()
         self._add(write)
-        model: Model = write.model
         return model
 
     def create(self, model: Model, /) -> Model:

@@ -1,6 +1,7 @@
 """What `db.atomic` gives its function, and the loop that runs that until it commits."""
 
 import inspect
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -44,11 +45,15 @@ class _Unit:
 class Unit(_Unit):
     """`tx[Order]` reads and writes, for one run of the function that `db.atomic` was given."""
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._turn = threading.RLock()
+
     def __getitem__(self, model: type[Model]) -> "UnitRepository[Model]":
         return UnitRepository(self, model)
 
     def _run(self, steps: Steps[Result]) -> Result:
-        with _running(None):
+        with self._turn, _running(None):
             return run(steps)
 
 
@@ -140,10 +145,11 @@ def _atomic(context: Context, function: Callable[[Unit], Result], attempts: int 
             try:
                 with _running(work):
                     result = _refuse_unawaited(function(unit))
-            except Exception as error:
-                run(work.confirm(error))
+            except (Exception, BaseExceptionGroup) as error:
+                _raise_interrupts(error)
+                unit._run(work.confirm(error))
                 raise
-            run(work.commit())
+            unit._run(work.commit())
             return result
         except runtime.Outdated as outdated:
             pause = runs.pause_after(outdated)
@@ -167,7 +173,8 @@ async def _atomic_async(
             try:
                 with _running(work):
                     result = await _require_awaitable(function(unit))
-            except Exception as error:
+            except (Exception, BaseExceptionGroup) as error:
+                _raise_interrupts(error)
                 await unit._run(work.confirm(error))
                 raise
             await unit._run(work.commit())
@@ -179,11 +186,17 @@ async def _atomic_async(
         await asyncio.sleep(pause.seconds)
 
 
+def _raise_interrupts(error: BaseException) -> None:
+    """A TaskGroup wraps whatever ends its tasks, also the signal that a run must start again."""
+    if isinstance(error, BaseExceptionGroup) and error.split((Exception, runtime.Outdated))[1]:
+        raise error
+
+
 def _refuse_unawaited(result: Result) -> Result:
     if inspect.iscoroutine(result):
         result.close()
         raise InvalidRequest("an async function needs the async client's atomic")
-    if inspect.isgenerator(result):
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise InvalidRequest("atomic was given a generator, which would use tx after it has ended")
     return result
 

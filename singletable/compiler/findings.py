@@ -27,6 +27,11 @@ def listed(names: Iterable[str], none: str = "nothing") -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def with_article(name: str) -> str:
+    """`a Ticket`, `an Org`, `a User`."""
+    return f"{'an' if name[:1].upper() in 'AEIO' else 'a'} {name}"
+
+
 def key_declaration(
     partition: Sequence[str],
     sort: Sequence[str],

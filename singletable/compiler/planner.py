@@ -93,8 +93,9 @@ def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
         lacking = [entity.keys_holding(f.name)[0] if f.key_only else f.attribute for f in unread]
         reason = "A field that is not read would take its default, and could be saved so."
         fix = "Add that to the index's projection, or give the pattern a smaller returns= model."
-        if not lacking:
+        if plan.relation or not lacking:
             fix = "Add that to the index's projection."
+        if not lacking:
             inputs = entity.fill_inputs(entity.attributes_of(wanted))
             if unseen := unreadable(design, entity, index, inputs):
                 lacking, reason = unseen, "A fill needs that to read older items."

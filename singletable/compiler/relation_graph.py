@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from singletable.compiler.design import Design, EntityDesign, RelationDesign
-from singletable.compiler.findings import Fault, Findings, listed
+from singletable.compiler.findings import Fault, Findings, listed, with_article
 from singletable.compiler.relations import compile_relation
 from singletable.schema.relations import RelationDeclaration
 
@@ -115,8 +115,8 @@ def _in_order(
 
 def _blocks(top: EntityDesign, blocked: EntityDesign) -> Fault:
     reason = (
-        f"Deleting a {top.label} deletes each {blocked.label} of it, and a child that restricts "
-        "one of those would stop that halfway."
+        f"Deleting {with_article(top.label)} deletes each {blocked.label} of it, and a child "
+        "that restricts one of those would stop that halfway."
     )
     fix = (
         f'Give such children on_delete="cascade" or "set_null". Or let the same {top.label}\'s '
@@ -186,6 +186,6 @@ def advise_on_relations(design: Design, findings: Findings) -> None:
                     "unrelated-entity",
                     entity.location,
                     f"{entity.label} holds {parent.label}'s key, and no relation leads to it",
-                    f"Deleting a {parent.label} cascades, and would leave its items behind.",
+                    f"Deleting {with_article(parent.label)} would leave its items behind.",
                     f'Add table.relation("{parent.name}", {entity.label}, {parent.label}).',
                 )

@@ -1,6 +1,8 @@
 """Compiles each relation by itself: the fields that link it, its totals and its copies."""
 
 from collections.abc import Iterator, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -14,13 +16,13 @@ from singletable.compiler.design import (
     TotalDesign,
     children_pattern,
 )
-from singletable.compiler.findings import Fault, Findings, listed, nearest
+from singletable.compiler.findings import Fault, Findings, nearest
 from singletable.compiler.keys import wanted_values
 from singletable.compiler.names import is_public_name, snake_case
 from singletable.schema.relations import Count, RelationDeclaration
 from singletable.schema.table import EntityDeclaration, PatternDeclaration, Table
 
-NUMBERS = ("int", "decimal", "float")
+NUMBERS = ("int", "decimal")  # a float's digits would soon pass the 38 that DynamoDB adds exactly
 
 
 def patterns_of(table: Table) -> list[PatternDeclaration]:
@@ -119,7 +121,7 @@ def _faults_of_link(
     for ours, theirs in declared.via.items():
         if via.get(ours) != theirs:
             reason = f"via= maps the child's fields to {parent.label}'s key fields, each once."
-            yield reason, f'Map "{ours}" to one of those: {listed(key_fields)}.'
+            yield reason, f'Write via={{"its own field": "{(*key_fields, "...")[0]}"}}.'
     if len(via) < len(key_fields):
         yield "One field of the child stands for two of the parent's.", "Name both in via=."
     for ours, theirs in via.items():
@@ -137,8 +139,9 @@ def _faults_of_link(
     if declared.on_delete == "set_null" and not declared.via:
         yield '"set_null" clears the fields in via=, and there are none.', "Name them in via=."
     for name in declared.via if declared.on_delete == "set_null" else ():
-        if name in child.primary.inputs or not _takes(child, name, None):
-            reason = f'"set_null" clears {name}, which cannot be None or is in the primary key.'
+        is_fixed = name in child.primary.inputs or child.codec.record.is_frozen(name)
+        if is_fixed or not _takes(child, name, None):
+            reason = f'"set_null" clears {name}, which cannot change, or cannot be None.'
             yield reason, 'Make it optional, or use on_delete="cascade".'
 
 
@@ -162,11 +165,13 @@ def _faults_of_total(
     is_plain = field.shape.kind in NUMBERS and not field.key_only
     if not (is_plain and field.default and field.default() == 0 and _takes(parent, name, 0)):
         reason = f"{parent.label}.{name} is a total, which DynamoDB adds to, and which starts at 0."
-        yield reason, f"Declare it as a number without a form, such as  {name}: int = 0"
+        yield reason, f"Declare it as an int or a Decimal without a form:  {name}: int = 0"
     summed = _kind(child.codec.fields[total.field]) if total.field else "int"
     if summed not in NUMBERS or (field.shape.kind == "int" and summed != "int"):
         reason = f"{parent.label}.{name} cannot hold a sum of {child.label}.{total.field}."
-        yield reason, "Sum a number, into a field of the same type."
+        yield reason, "Sum an int or a Decimal, into a field of the same type."
+    for kept in {total.field, *total.when} & {*child.kept_fields}:
+        yield f"Writes set {child.label}.{kept} by themselves.", "Use a field that you set."
     for tested, wanted in total.when.items():
         if not wanted_values(child.codec, tested, wanted):
             yield f"{tested} can never be {wanted!r}.", "Give when= a value that it can have."
@@ -190,6 +195,11 @@ def _faults_of_copy(
     if field.default is None or field.is_derived or field.key_only or name in via:
         reason = f"{child.label}.{name} is a copy, which a model need not give."
         yield reason, "Give it a plain default and an attribute, and keep it out of via=."
+    if _values(field.info.annotation) != _values(parent.codec.fields[source].info.annotation):
+        yield f"{child.label}.{name} and its source have different types.", "Give them the same."
+    whole_keys = (str(each) for key in child.keys.values() for each in key.templates.values())
+    if field.default and field.default() in ("", b"") and f"{{{name}}}" in whole_keys:
+        yield f"{child.label}.{name} is a key, which cannot be empty.", "Give it the default None."
     if parent.codec.fields[source].shape.is_nullable and not field.shape.is_nullable:
         yield f"{parent.label}.{source} can be None, and its copy cannot.", "Give them one type."
     if source in parent.private_fields and name not in child.private_fields:
@@ -210,6 +220,8 @@ def _faults_of_kept(entity: EntityDesign, name: str, role: str) -> Iterator[Faul
     subject, fix = f"{entity.label}.{name} is a {role}", "Use another field there."
     if name in entity.primary.inputs or any(name in u.inputs for u in entity.unique.values()):
         yield f"{subject}, so it cannot be in a primary key or a unique value.", fix
+    if name in (*entity.totals, *entity.copies):
+        yield f"{subject} of another relation too.", "Give each its own field."
     if name in {*entity.kept_fields, entity.ttl} or any(name in f.fields for f in entity.fills):
         yield f"{subject}, and has a fill or another role too.", fix
 
@@ -217,6 +229,15 @@ def _faults_of_kept(entity: EntityDesign, name: str, role: str) -> Iterator[Faul
 def _kind(field: RecordField) -> str:
     shape = field.shape.present.unformed
     return (shape.plain if shape.by_value else shape).kind
+
+
+def _values(annotation: Any) -> set[Any]:
+    """The types that it allows, without None and without their rules."""
+    if get_origin(annotation) is Annotated:
+        return _values(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return set().union(*map(_values, get_args(annotation)))
+    return {annotation} - {NoneType}
 
 
 def _takes(entity: EntityDesign, name: str, value: object) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from singletable.codec import scalars
 from singletable.codec.template import Template
 from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan, RelationDesign
-from singletable.compiler.findings import listed
+from singletable.compiler.findings import listed, with_article
 from singletable.compiler.names import argument_name, repository_name
 from singletable.emit.python import union_text
 
@@ -114,9 +114,9 @@ def relation_summary(design: Design, relation: RelationDesign) -> str:
     child, parent = (design.entities[name].label for name in (relation.child, relation.parent))
     parts = [
         {
-            "restrict": f"a {parent} cannot be deleted while it has a {child}",
-            "cascade": f"deleting a {parent} deletes each {child} of it",
-            "set_null": f"deleting a {parent} clears {listed(relation.nulled)}",
+            "restrict": f"{with_article(parent)} stays while it has {with_article(child)}",
+            "cascade": f"deleting {with_article(parent)} deletes each {child} of it",
+            "set_null": f"deleting {with_article(parent)} clears {listed(relation.nulled)}",
         }[relation.on_delete]
     ]
     for total in relation.totals:

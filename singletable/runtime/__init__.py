@@ -35,6 +35,7 @@ from singletable.runtime.routing import Groups, OneTable, Target, routed
 
 if TYPE_CHECKING:
     from singletable.runtime.fills import called, digest_fits, with_renewed_digests
+    from singletable.runtime.relations.counts import invalid_by_totals
     from singletable.runtime.relations.recount import Entry, Recount
     from singletable.runtime.tables import create_table, live_definition, until_active
     from singletable.runtime.writes.batch import delete_many, put_many
@@ -79,7 +80,8 @@ __all__ = [
     "attr", "called", "children_of", "classify", "commit_one", "commit_packed", "commit_together",
     "compares", "count_write", "create_table", "delete_many", "delete_matches", "differences",
     "digest_fits", "fetch_consistently", "fetch_together", "get_by", "get_many", "get_one",
-    "get_together", "invalid_handler", "is_expired", "keys_to_read", "live_definition", "missing",
-    "models_in", "parents_of", "positive", "put_many", "routed", "running_unit", "segments_of",
-    "select", "send_copies", "unchanged", "until_active", "vacant", "with_renewed_digests",
+    "get_together", "invalid_by_totals", "invalid_handler", "is_expired", "keys_to_read",
+    "live_definition", "missing", "models_in", "parents_of", "positive", "put_many", "routed",
+    "running_unit", "segments_of", "select", "send_copies", "unchanged", "until_active", "vacant",
+    "with_renewed_digests",
 ]  # fmt: skip

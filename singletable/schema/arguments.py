@@ -54,7 +54,7 @@ class Arguments:
 
     def among(self, value: object, choices: tuple[object, ...], example: str) -> None:
         if value not in choices:
-            self._wrong(value, example)
+            self._wrong(value, example, "It is none of the choices.")
 
     def function(self, value: object, example: str) -> None:
         if not (value is None or callable(value)):
@@ -75,6 +75,6 @@ class Arguments:
             self.one(value, types, example)
         return dict(values or {})
 
-    def _wrong(self, value: object, example: str) -> NoReturn:
+    def _wrong(self, value: object, example: str, why: str = "It has the wrong type.") -> NoReturn:
         summary = f"{self._call} cannot take {value!r}"
-        refuse("invalid-argument", self._at, summary, "It has the wrong type.", f"Write {example}.")
+        refuse("invalid-argument", self._at, summary, why, f"Write {example}.")

@@ -78,7 +78,7 @@ class ShardRouter:
             # Also where two shards share a table: the call would stop working when one is moved.
             if target.shard != targets[0].shard:
                 raise InvalidRequest(
-                    f"one atomic {'write' if writing else 'read'} cannot span shards: "
+                    "one atomic call cannot span shards: "
                     f'{sharded[0][0].label} is in shard "{targets[0].shard}", and '
                     f'{entity.label} in shard "{target.shard}". Use a call for each shard'
                 )

@@ -2,11 +2,12 @@
 
 import json
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
-from pydantic import create_model
+from pydantic import BaseModel, Field, create_model, model_validator
 
-from singletable import Key, Table, WrongCount, attr
+from singletable import Count, InvalidItem, Key, Table, WrongCount, attr
 from singletable.admin.audit import audit
 from singletable.admin.diff import diff
 from singletable.admin.dump import dump
@@ -160,7 +161,7 @@ def tickets_file(folder, count, org_id="o"):
     ("count", "org_id", "message"),
     [
         (1, "x", "line 1, column 'org_id': its \"org\" is the Org at .* in neither the table nor"),
-        (199, "o", "would make its Org invalid: open_tickets"),
+        (199, "o", "invalid with its totals: open_tickets"),
     ],
 )
 def test_load_refuses_an_orphan_or_a_broken_quota_before_it_writes(
@@ -198,3 +199,56 @@ def test_load_writes_rows_that_point_at_each_other(dynamodb, tmp_path):
     assert audit(copy).is_clean
     copy[firm].delete(firm="f")
     assert dynamodb.items("copy") == []
+
+
+def seats(*, counted, most=None):
+    table = Table("seats")
+
+    @table.entity(Key("P#{id}", "P"))
+    class Plan(BaseModel):
+        id: str
+        seats: int = 1
+        used: int = Field(0, le=most)
+
+        @model_validator(mode="after")
+        def _has_room(self):
+            assert self.used <= self.seats, "it is full"
+            return self
+
+    user = table.entity(Key("P#{id}", "U#{n}"))(create_model("User", id=str, n=int))
+    table.relation("plan", user, Plan, totals={"used": Count()} if counted else {})
+    return SimpleNamespace(table=table, Plan=Plan, User=user)
+
+
+@pytest.mark.parametrize("rows", [[{"n": 2}, {"n": 3}], [{"seats": 0}]])
+def test_a_load_keeps_to_a_parents_validator(dynamodb, tmp_path, rows):
+    design = seats(counted=True)
+    db = dynamodb.open(design.table)
+    db[design.Plan].create(design.Plan(id="p", seats=2))
+    db[design.User].create(design.User(id="p", n=1))
+    (file := tmp_path / "rows.json").write_text(json.dumps([{"id": "p", **r} for r in rows]))
+    with pytest.raises(InvalidFile, match="it is full"):
+        load(db, [file], overwrite=True)
+
+
+def test_a_parent_that_its_first_count_makes_invalid_is_listed_and_can_only_shrink(
+    dynamodb, tmp_path
+):
+    old, new = seats(counted=False), seats(counted=True)
+    db = dynamodb.open(old.table)
+    db[old.Plan].create(old.Plan(id="p"))
+    db[old.User].put_many(old.User(id="p", n=n) for n in range(3))
+    db = dynamodb.open(new.table)
+    result = migrate(db, locked(tmp_path, old), **FINAL)
+    assert result.recorded is None and "it is full" in result.problems.listed[0].detail
+    with pytest.raises(InvalidItem, match="it is full"):
+        db[new.User].create(new.User(id="p", n=9))
+    db[new.User].delete(id="p", n=0)
+    db[new.User].delete(id="p", n=1)
+    assert db[new.Plan].get(id="p").used == 1
+
+
+@pytest.mark.parametrize(("most", "kind"), [(None, "safe"), (5, "backfill")])
+def test_a_total_that_becomes_a_field_may_be_past_its_bound(tmp_path, most, kind):
+    old, new = (seats(counted=counted, most=most) for counted in (True, False))
+    assert [each.kind for each in diff(new.table, locked(tmp_path, old)).changes] == [kind]

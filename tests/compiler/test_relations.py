@@ -62,6 +62,23 @@ REFUSED = {
     "key fields, each once": {"via": {"c": "q"}},
     "there are none": {"on_delete": "set_null"},
     "cannot be None": {"via": {"p": "p"}, "on_delete": "set_null"},
+    "which cannot change": {
+        "child": {"up": (str | None, Field(None, frozen=True))},
+        "via": {"up": "p"},
+        "on_delete": "set_null",
+    },
+    "an int or a Decimal": {**COUNTED, "parent": {"n": (float, 0.0)}},
+    "by themselves": {
+        **COUNTED,
+        "child": {"v": NUMBER},
+        "entity": {"version": "v"},
+        "totals": {"n": Sum("v")},
+    },
+    "and its source have different types": {
+        **COPIED,
+        "parent": {"n": (list[str], [])},
+        "child": {"n": (list[int], [])},
+    },
     "starts at 0": {**COUNTED, "parent": {"n": int}},
     "cannot hold a sum": {**COUNTED, "totals": {"n": Sum("c")}},
     'has no field "x"': {**COUNTED, "totals": {"n": Count(when={"x": 1})}},

@@ -112,5 +112,11 @@ def _of_counted(
             change = DesignChange("backfill", f"{kind}-{what}", summary, RECOUNTS, timing="before")
             yield change._replace(limits=(limit,))
     for (kind, _), (name, _) in (each for each in old.items() if each[0] not in new):
-        advice = "Old code cannot count on it once new code writes."
-        yield DesignChange("safe", f"{kind}-removed", f"{name} is no longer a {kind}", advice)
+        summary, advice = f"{name} is no longer a {kind}", "Old code cannot count on it."
+        change = DesignChange("safe", f"{kind}-removed", summary, advice)
+        field = after.parent.fields.get(name.partition(".")[2]) if kind == "total" else None
+        if field and field.rules:
+            advice = "A count may have left it past a bound, which every read now tests.\n"
+            advice += "Before the deploy, mend those that migrate's plan lists, or drop the bound."
+            change = change._replace(kind="backfill", advice=advice, timing="after")
+        yield change

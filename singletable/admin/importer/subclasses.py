@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import permutations
 
+from singletable.compiler.findings import with_article
 from singletable.formats.draft import EntityDraft, KeyDraft, ModelDraft, PatternDraft
 
 
@@ -30,7 +31,7 @@ def subclass_warnings(draft: ModelDraft) -> Iterator[str]:
         if _attributes(base) < _attributes(other):
             yield (
                 f"{found} It is taken as a subclass, so the patterns of {base.label} return both. "
-                f"`get` and `scan` of {base.label} do not find a {other.label}."
+                f"`get` and `scan` of {base.label} do not find {with_article(other.label)}."
             )
         elif base.label < other.label:
             yield (

@@ -87,7 +87,7 @@ def load(
             remaining = report.total - report.earlier
             with progress("Checking the table", remaining) as advance:
                 _refuse(each for some in windows(advance) for each in checks.against_table(some))
-            _refuse(chain(checks.families.broken_bounds(), checks.families.put_in_order()))
+            _refuse(chain(checks.families.invalid_totals(), checks.families.put_in_order()))
             report.replaced = checks.replaced
             if not dry_run:
                 _forget_unless_ours(checks)

@@ -1,5 +1,6 @@
 """What relations ask of a load: no orphan, totals within their bounds, and parents first."""
 
+import marshal
 import sqlite3
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -11,8 +12,13 @@ from pydantic import ValidationError
 from singletable import limits, runtime
 from singletable.admin.load.spool import Spool, SpooledRow
 from singletable.codec import scalars
-from singletable.codec.wire import Item, key_text
-from singletable.compiler.design import DELETE_MARK, RelationDesign, without_relation_attributes
+from singletable.codec.wire import Item, Unstorable, key_text
+from singletable.compiler.design import (
+    DELETE_MARK,
+    EntityDesign,
+    RelationDesign,
+    without_relation_attributes,
+)
 from singletable.compiler.findings import listed
 from singletable.errors import FileProblem
 from singletable.runtime import Context, EntityItems, Target, classify
@@ -21,9 +27,8 @@ from singletable.transport.steps import Steps
 SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE links (child TEXT, parent TEXT, PRIMARY KEY (child, parent)) WITHOUT ROWID;
-CREATE TABLE totals (
-    parent TEXT, field TEXT, entity TEXT, row TEXT, value TEXT, PRIMARY KEY (parent, field)
-) WITHOUT ROWID;
+CREATE TABLE totals (parent TEXT, attribute TEXT, value TEXT, PRIMARY KEY (parent, attribute));
+CREATE TABLE parents (parent TEXT PRIMARY KEY, entity TEXT, row TEXT, before BLOB, after BLOB);
 """
 
 
@@ -71,6 +76,8 @@ class Families:
             links += (*self._links(row, row.item), *self._links(row, stored))
             if cause := self._why_irreplaceable(row, stored):
                 problems.append(FileProblem(*row.place, None, cause))
+            if row.entity and row.entity.totals:
+                self._note_parent("REPLACE", row.entity, row, stored, row.item)
         keys = {name(link.key): link.key for link in links if link.key}
         read = yield from runtime.fetch_consistently(self._context, target, [*keys.values()], None)
         found = dict(zip(keys, read, strict=True))
@@ -112,25 +119,32 @@ class Families:
         execute, own = self._file.execute, self._spool.name(link.row.item)
         if link.joins:
             execute("INSERT OR IGNORE INTO links VALUES (?, ?)", (own, name))
-        for field in (link.parent.codec.fields[total.field] for total in link.relation.totals):
-            query = "SELECT value FROM totals WHERE parent = ? AND field = ?"
-            stored = parent.get(field.attribute, {}).get("N", "0")
-            (value,) = execute(query, (name, field.name)).fetchone() or [stored]
+        if parent and link.amounts:
+            self._note_parent("IGNORE", link.parent.entity, link.row, parent, parent)
+        for attribute, amount in link.amounts.items():
+            query = "SELECT value FROM totals WHERE parent = ? AND attribute = ?"
+            (value,) = execute(query, (name, attribute)).fetchone() or [0]
             combine = scalars.EXACT.add if link.joins else scalars.EXACT.subtract
-            total = str(combine(Decimal(value), link.amounts[field.attribute]))
-            cells = name, field.name, link.parent.entity.name, own, total
-            execute("INSERT OR REPLACE INTO totals VALUES (?, ?, ?, ?, ?)", cells)
+            change = str(combine(Decimal(value), amount))
+            execute("INSERT OR REPLACE INTO totals VALUES (?, ?, ?)", (name, attribute, change))
 
-    def broken_bounds(self) -> Iterator[FileProblem]:
-        """Once every row is noted: the totals that they would leave invalid."""
-        for _, field, name, row, value in self._file.execute("SELECT * FROM totals"):
-            entity = self._design.entities[name]
-            try:
-                entity.codec.rules((field,)).validate(Decimal(value), stored=True)
-            except ValidationError as error:
-                cause = f"with its siblings, it would make its {entity.label} invalid: "
-                place = self._spool.place_named(row)
-                yield FileProblem(*place, None, cause + entity.codec.explain(error, field))
+    def _note_parent(
+        self, if_noted: str, entity: EntityDesign, row: SpooledRow, before: Item, after: Item
+    ) -> None:
+        """`row` is the one to blame, and `after` the parent but for its totals."""
+        name = self._spool.name
+        cells = name(after), entity.name, name(row.item), *map(marshal.dumps, (before, after))
+        self._file.execute(f"INSERT OR {if_noted} INTO parents VALUES (?, ?, ?, ?, ?)", cells)
+
+    def invalid_totals(self) -> Iterator[FileProblem]:
+        """Once every row is noted: the parents whose totals they would leave invalid."""
+        query = "SELECT attribute, value FROM totals WHERE parent = ?"
+        for parent, name, row, *packed in self._file.execute("SELECT * FROM parents"):
+            items = self._context.items(self._design.entities[name])
+            changes = {a: Decimal(value) for a, value in self._file.execute(query, [parent])}
+            if reason := _why_invalid(items, changes, *map(marshal.loads, packed)):
+                cause = f"the {items.label} would be invalid with its totals: {reason}"
+                yield FileProblem(*self._spool.place_named(row), None, cause)
 
     def put_in_order(self) -> Iterator[FileProblem]:
         """Gives each row a turn after those of its parents. Rows in a cycle share one."""
@@ -167,3 +181,23 @@ class Families:
                 stack.append(parent)
                 above = self._file.execute("SELECT parent FROM links WHERE child = ?", [parent])
                 path.append((parent, [each for (each,) in above]))
+
+
+def _why_invalid(
+    items: EntityItems, changes: dict[str, Decimal], before: Item, after: Item
+) -> str | None:
+    totals: Item = {}
+    for field in (items.codec.fields[name] for name in items.entity.totals):
+        total = Decimal(before.get(field.attribute, {}).get("N", 0))
+        total = scalars.EXACT.add(total, changes.get(field.attribute, 0))
+        try:
+            totals[field.attribute] = scalars.DECIMAL.encode(total)
+            if changes.get(field.attribute):
+                items.codec.rules((field.name,)).validate(total, stored=True)
+        except ValidationError as error:
+            return items.codec.explain(error, field.name)
+        except Unstorable:
+            return f"{field.name} would need more than 38 digits"
+    # A row of the parent's own is valid by itself.
+    fault = runtime.invalid_by_totals(items, after, after | totals)
+    return fault.reason if fault else None

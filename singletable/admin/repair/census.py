@@ -12,7 +12,7 @@ from singletable.admin.repair.problems import ItemProblem, Problem
 from singletable.codec import scalars
 from singletable.codec.wire import Item, key_text
 from singletable.compiler.design import EntityDesign, Identity
-from singletable.compiler.findings import listed
+from singletable.compiler.findings import listed, with_article
 from singletable.runtime import Context, EntityItems, Entry, Recount, Target, classify
 from singletable.transport.sync_driver import run
 
@@ -201,12 +201,12 @@ def _judged(family: _Family, parent: Entry, children: Iterable[Entry]) -> Verdic
     if wrong := [
         n for n, *pair in zip(names, sums, parent.figures, strict=True) if len({*pair}) > 1
     ]:
-        return _wrong(family, f"its {listed(wrong)} does not agree with")
+        return _wrong(family, f"it has the wrong {listed(wrong)} for")
     subject = recount, family.target, family.key, recount.parent.entity
     if parent.state == "deleting":
         return Verdict(*subject, ItemProblem("unfinished-delete", "its delete was stopped", True))
     if parent.state == "copying" or not is_copied:
-        detail = f"a {recount.child.label} of it has a stale {listed(relation.copies)}"
+        detail = f"{with_article(recount.child.label)} of it has a stale {listed(relation.copies)}"
         return Verdict(*subject, ItemProblem("stale-copy", detail, True), not parent.state)
     return None
 

@@ -135,6 +135,8 @@ class _Recounter:
                         run(recount.finish_jobs(item))
                     except (ItemError, OutcomeUnknown) as error:
                         failure = str(error)
+                if item and not failure and (fault := recount.invalid_by_totals(item)):
+                    failure = f"with its true totals it is invalid: {fault.reason}"
                 if failure:
                     problem = verdict.problem._replace(
                         detail=f"{verdict.problem.detail}; {failure}"

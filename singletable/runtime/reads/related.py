@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from singletable.compiler.design import RelationDesign
-from singletable.compiler.findings import nearest
+from singletable.compiler.findings import nearest, with_article
 from singletable.errors import InvalidRequest
 from singletable.runtime.context import Context
 from singletable.runtime.items import EntityItems
@@ -34,6 +36,11 @@ def parents_of(
     """Each child's parent, in order: None where it has none."""
     parent = items.peer(relation_of(items, name).parent)
     assert items.relations
+    if isinstance(children, BaseModel) or not isinstance(children, Iterable):
+        given = type(children).__name__
+        raise InvalidRequest(
+            f"give a list that holds each {items.label}, and not {with_article(given)}"
+        )
     links = []
     for child in children:
         items.check_type(child)

@@ -5,18 +5,26 @@ from decimal import Decimal
 from typing import Any
 
 from singletable.codec import scalars
-from singletable.codec.wire import Item, as_decimal, key_text
+from singletable.codec.wire import Item, as_decimal, key_text, value_at
 from singletable.compiler.design import DELETE_MARK
+from singletable.compiler.findings import with_article
 from singletable.errors import (
     BeingDeleted,
     InvalidItem,
     InvalidRequest,
-    InvalidStoredItem,
     MissingParent,
     OutOfBounds,
 )
 from singletable.runtime.expressions.terms import holds
-from singletable.runtime.relations.counts import Bound, Counts, Figures, ParentWrite, plus
+from singletable.runtime.relations.counts import (
+    ZERO,
+    Bound,
+    Counts,
+    Figures,
+    ParentWrite,
+    invalid_by_totals,
+    plus,
+)
 from singletable.runtime.relations.draft import Draft
 from singletable.runtime.relations.links import Link, Links
 from singletable.runtime.writes.direct import BOUNDS
@@ -45,6 +53,7 @@ class ChildSide:
             draft.keep([stamp])
             return
         self._require_possible(draft, old, new)
+        draft.plan.require(each.key for each in (old, new) if each and each.key)
         former, parent = (self._parent_of(draft, each) for each in (old, new))
         if draft.after:
             self._join(draft, old, new, parent)
@@ -64,14 +73,18 @@ class ChildSide:
 
     def _require_possible(self, draft: Draft, old: Link | None, new: Link | None) -> None:
         identity, label = self._child.design.identity, self._child.label
-        if not draft.after or ((old and old.key) == (new and new.key) and not draft.moves):
+        own = [identity(key) for _, key in draft.write.places]
+        if new and new.key and identity(new.key) in own:
+            message = f'{with_article(label)} cannot be its own parent, by "{self._relation.name}"'
+            raise InvalidItem(message)
+        if not draft.after or (old and old.key) == (new and new.key):
             return
-        if new and new.key and identity(new.key) in (identity(k) for _, k in draft.write.places):
-            raise InvalidItem(f'a {label} cannot be its own parent, by "{self._relation.name}"')
-        if self._relation.is_fixed and draft.before and not draft.moves:
+        # An item that is older than the relation may name itself, and must be able to stop.
+        is_mended = not new and old and old.key and identity(old.key) in own
+        if self._relation.is_fixed and draft.before and not (draft.moves or is_mended):
             raise InvalidRequest(
-                f'a {label} cannot change its parent by "{self._relation.name}", whose cascades '
-                "form a cycle"
+                f'{with_article(label)} cannot change its parent by "{self._relation.name}", '
+                "whose cascades form a cycle"
             )
 
     def _parent_of(self, draft: Draft, link: Link | None) -> Item:
@@ -101,7 +114,8 @@ class ChildSide:
         if stale and not is_counting:
             draft.amend(stale)
         has_copies = not (stale and is_counting)
-        stamp = Counts(relation, parent).stamp(has_copies=has_copies) if parent else None
+        is_counted = parent and not (job and job.purpose == "detach" and job.relation == relation)
+        stamp = Counts(relation, parent).stamp(has_copies=has_copies) if is_counted else None
         draft.set({relation.on_child: stamp})
 
     def _adjustments(
@@ -115,7 +129,9 @@ class ChildSide:
             assert link.key is not None
             if draft.plan.design.identity(link.key) == draft.plan.design.identity(draft.write.key):
                 continue
-            write = ParentWrite(link.key, [self._relation], changes)
+            # A figure that an edit has made no number is left for a recount.
+            sound = {p: n for p, n in changes.items() if "N" in (value_at(parent, p) or ZERO)}
+            write = ParentWrite(link.key, [self._relation], sound)
             if parent and not draft.write.job and draft.write.keeps == "all":
                 self._validate(draft, write, parent)
             yield write
@@ -139,16 +155,11 @@ class ChildSide:
                     raise draft.plan.doubted(OutOfBounds(message, field=field.name))
             if rules.constraints is None or not rules.constraints.keys().isdisjoint(WHOLE_RULES):
                 write.watched = frozenset(items.managed)
-        if write.watched and items.model_in(parent, draft.plan.now):
-            try:
-                items.decoder.decode(write.applied_to(parent))
-            except InvalidStoredItem as error:
-                message = (
-                    f"this {self._child.label} would make its {items.label} invalid: {error.reason}"
-                )
-                raise draft.plan.doubted(
-                    InvalidItem(message, field=error.field, errors=error.errors)
-                ) from None
+        if write.watched and (error := invalid_by_totals(items, parent, write.applied_to(parent))):
+            message = (
+                f"this {self._child.label} would make its {items.label} invalid: {error.reason}"
+            )
+            raise draft.plan.doubted(InvalidItem(message, field=error.field, errors=error.errors))
 
 
 WHOLE_RULES = ("multiple_of", "decimal_places")  # those that no condition can test

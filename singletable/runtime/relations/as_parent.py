@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from singletable.codec.wire import Item, key_text, same
 from singletable.compiler.design import DELETE_MARK, RelationDesign
+from singletable.compiler.findings import with_article
 from singletable.errors import BeingDeleted, HasChildren, WrongCount
 from singletable.runtime.actions import Requirement
 from singletable.runtime.expressions.terms import compares
@@ -46,7 +47,7 @@ class ParentSide:
 
     def has_children(self, relation: RelationDesign, key: Item) -> HasChildren:
         child = self._items.peer(relation.child).label
-        message = f'{self._subject(key)} still has a {child}, by "{relation.name}"'
+        message = f'{self._subject(key)} still has {with_article(child)}, by "{relation.name}"'
         return HasChildren(message, relation.name, child)
 
     def wrong_count(self, relation: RelationDesign, key: Item, fault: str) -> WrongCount:

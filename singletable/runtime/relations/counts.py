@@ -12,8 +12,9 @@ from secrets import token_hex
 from typing import Any, NamedTuple
 
 from singletable.codec import scalars
-from singletable.codec.wire import Item, Path, Wire, value_at
+from singletable.codec.wire import Item, Path, Unstorable, Wire, value_at
 from singletable.compiler.design import DELETE_MARK, Design, RelationDesign
+from singletable.errors import InvalidItem, SingleTableError
 from singletable.runtime.actions import Action, Requirement, unchanged
 from singletable.runtime.derived.base import DerivedWrite
 from singletable.runtime.expressions.terms import (
@@ -56,6 +57,30 @@ def first_counts(parent: EntityItems, relation: RelationDesign) -> Wire:
     if totals := total_attributes(parent, relation):
         members[TOTALS] = {"SS": sorted(totals)}
     return {"M": members}
+
+
+def invalid_by_totals(parent: EntityItems, before: Item, after: Item) -> InvalidItem | None:
+    """Why a parent's validators refuse the totals that it has `after` a change.
+
+    One that they refuse already may lose children. One that is invalid whatever its totals, or
+    cannot be read at all, is not its children's concern.
+    """
+
+    def fault(item: Item) -> SingleTableError | None:
+        try:
+            parent.decoder.decode(item)
+        except SingleTableError as error:
+            return error
+        return None
+
+    if not isinstance(error := fault(after), InvalidItem):
+        return None
+    totals = parent.entity.attributes_of(parent.entity.totals)
+    figures = ([number_at(i, (name,)) or Decimal(0) for i in (before, after)] for name in totals)
+    is_worse = any(abs(now) > abs(then) for then, now in figures)
+    if not fault(before) or (is_worse and not fault(after | dict.fromkeys(totals, ZERO))):
+        return error
+    return None
 
 
 class Counts(NamedTuple):
@@ -150,6 +175,13 @@ def plus(first: Decimal | None, second: Decimal) -> Decimal:
     return scalars.EXACT.add(first or Decimal(0), second)
 
 
+def _number(value: Decimal) -> Wire:
+    try:
+        return scalars.DECIMAL.encode(value)
+    except Unstorable:
+        raise InvalidItem("a total of its parent would need more than 38 digits") from None
+
+
 class Bound(NamedTuple):
     """That a total, once `change` has been added to what is stored, compares so with `limit`."""
 
@@ -160,7 +192,7 @@ class Bound(NamedTuple):
 
     @property
     def condition(self) -> Condition[Any]:
-        rest = scalars.DECIMAL.encode(plus(self.limit, self.change.copy_negate()))
+        rest = _number(plus(self.limit, self.change.copy_negate()))
         test = compares((self.attribute,), self.operator, rest)
         # An absent total is 0.
         return test | missing(self.attribute) if holds(test, {self.attribute: ZERO}) else test
@@ -200,7 +232,7 @@ class ParentWrite(DerivedWrite):
     def applied_to(self, stored: Item) -> Item:
         for path, change in self.changes.items():
             total = plus(number_at(stored, path), change)
-            stored = with_value(stored, path, scalars.DECIMAL.encode(total))
+            stored = with_value(stored, path, _number(total))
         return stored
 
     def action(self, design: Design, stored: Item | None, now: float) -> Action:
@@ -224,4 +256,4 @@ def _tightest(bounds: Sequence[Bound]) -> Iterator[Bound]:
 
 def _addition(path: Path, change: Decimal) -> Clause:
     start = Computed("if_not_exists", Ref(path), Value(ZERO))
-    return Clause("SET", path, Computed("+", start, Value(scalars.DECIMAL.encode(change))))
+    return Clause("SET", path, Computed("+", start, Value(_number(change))))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.write import Write
 
 
+MISSING = object()
+
+
 class Draft:
     """The item `before` a write and `after` it, where `{}` is none, and what else it must do."""
 
@@ -108,7 +111,13 @@ class Draft:
                 raise error.as_kind(InvalidItem) from None
             if prepared.result is not None:
                 # In place, since a transaction has given its caller this model already.
-                vars(prepared.result).update(vars(model))
+                # The caller may have changed its other fields since.
+                entity, given = self.items.entity, self.write.key_values
+                vars(prepared.result).update(
+                    (name, value)
+                    for name, value in vars(model).items()
+                    if name in (*entity.totals, *entity.copies) or value != given.get(name, MISSING)
+                )
         is_update = actions[-1].kind == "Update"
         return (
             prepared._replace(returns="ALL_NEW")

@@ -6,9 +6,10 @@ A job keeps no state that the table lacks, so whoever comes next can finish one 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from singletable.codec.wire import Item, Wire, same
-from singletable.compiler.design import DELETE_MARK, RelationDesign
+from singletable.codec.wire import Item, Wire, key_text, same
+from singletable.compiler.design import DELETE_MARK, Identity, RelationDesign
 from singletable.errors import (
+    InvalidItem,
     InvalidKey,
     InvalidRequest,
     ItemError,
@@ -35,11 +36,6 @@ from singletable.transport.steps import Steps
 
 # Passes that find nothing to do, while an index catches up. The default policy waits about 30 s.
 MOST_STALLS = 35
-UNFINISHED = {
-    "cascade": "the delete has begun, and any delete of the item finishes it",
-    "sweep": "the item is deleted, and another delete of it deals with its children",
-    "copy": "the write was applied, and the item's next write gives its children their copies",
-}
 
 
 def follow_up(context: Context, follow_ups: Sequence[FollowUp]) -> Steps[None]:
@@ -47,18 +43,18 @@ def follow_up(context: Context, follow_ups: Sequence[FollowUp]) -> Steps[None]:
     packer = Packer(context)
     for first in follow_ups:
         # A stack of our own, since a tree may be deeper than Python's.
-        stack = [_Job(context, packer, first)]
+        stack = [_Job(context, packer, first, frozenset())]
         try:
             while stack:
-                more = yield from stack[-1].advance()
-                if stack[-1].is_done:
+                more = yield from (job := stack[-1]).advance()
+                if job.is_done:
                     stack.pop()
-                stack += (_Job(context, packer, each) for each in more)
+                stack += (_Job(context, packer, each, job.lineage) for each in more)
         except WrongCount as error:
-            error.add_note(f"Meanwhile, {UNFINISHED[first.purpose]}.")
+            error.args = (f"{first.unfinished}, but {error}",)
             raise
         except SingleTableError as error:
-            raise OutcomeUnknown(f"{UNFINISHED[first.purpose]}. It stopped at: {error}") from error
+            raise OutcomeUnknown(f"{first.unfinished}. It stopped at: {error}") from error
 
 
 def listing(context: Context, relation: RelationDesign, parent: Mapping[str, Any]) -> Reader:
@@ -163,6 +159,8 @@ class ChildStep(JobWrite):
         job, counts = self._job, Counts(self._job.relation, parent)
         if job.purpose == "cascade":
             return parent.get(DELETE_MARK) == job.token
+        if job.purpose == "detach":
+            return parent.get(DELETE_MARK) == job.token and counts.holds(stored, EPOCH)
         if job.purpose == "count":
             return counts.members.get(EPOCH) == job.token and not counts.holds(stored, EPOCH)
         if job.purpose == "copy":
@@ -192,8 +190,12 @@ class _FinalDelete(Write):
 class _Job:
     """Lists one parent's children, a page at a time, until its counts say that none is left."""
 
-    def __init__(self, context: Context, packer: Packer, work: FollowUp) -> None:
+    def __init__(
+        self, context: Context, packer: Packer, work: FollowUp, above: frozenset[Identity]
+    ) -> None:
         self._context, self._packer, self._work = context, packer, work
+        own = context.design.identity(work.items.keys.primary(work.values))
+        self.lineage = above | {own} if work.purpose == "cascade" else above  # all marked
         self.is_done = False
         self._step: JobStep | None = None
         self._reader: Reader | None = None
@@ -210,7 +212,14 @@ class _Job:
             self._reader = None
             return []
         child = self._work.items.peer(self._step.relation.child)
-        return (yield from self._commit([ChildStep(child, row, self._step) for row, _ in rows]))
+        steps = [ChildStep(child, row, self._step_for(self._step, row)) for row, _ in rows]
+        return (yield from self._commit(steps))
+
+    def _step_for(self, step: JobStep, row: Item) -> JobStep:
+        """Data that is older than its relation may hold a cycle, where each would wait for each."""
+        is_ancestor = self._context.design.identity(row) in self.lineage
+        is_deleted = step.purpose == "cascade" == step.relation.on_delete
+        return step._replace(purpose="detach") if is_ancestor and is_deleted else step
 
     def _look(self) -> Steps[list[FollowUp]]:
         purpose, items, values, mark = self._work
@@ -248,16 +257,14 @@ class _Job:
         left = counts.relation, counts.members
         self._stalls = self._stalls + 1 if left == self._left else 0
         self._left = left
+        cause, self._cause = self._cause, None
+        if cause and self._stalls and (isinstance(cause, LASTING) or self._stalls > MOST_STALLS):
+            raise cause
         if self._stalls > MOST_STALLS:
-            if isinstance(self._cause, RetriesExhausted | OutcomeUnknown):
-                raise self._cause
-            items, cause = self._work.items, self._cause
+            items, fault = self._work.items, "has a count that does not agree with"
             assert items.relations
-            fault = (
-                f"cannot deal with ({cause})" if cause else "has a count that does not agree with"
-            )
             error = items.relations.as_parent.wrong_count(counts.relation, counts.parent, fault)
-            raise items.about(error, self._work.values) from cause
+            raise items.about(error, self._work.values)
         if self._stalls:
             yield self._context.retry.pause(self._stalls)
 
@@ -267,7 +274,11 @@ class _Job:
                 self._context.progress(sum(getattr(each, "is_needed", False) for each in done))
             elif isinstance(error, WrongCount) or not isinstance(error, MAY_PASS):
                 raise error
-            self._cause = error or self._cause
+            elif isinstance(error, LASTING):
+                subject = f"the {done[0].items.label} at {key_text(done[0].key)}"
+                self._cause = InvalidItem(f"{subject}, which must first be mended: {error}")
+            else:
+                self._cause = self._cause or error
 
         more: list[FollowUp] = []
         yield from commit_packed(self._packer, writes, note, follow_ups=more)
@@ -275,4 +286,5 @@ class _Job:
 
 
 # The job goes on with the other children, and meets this one again in its next pass.
-MAY_PASS = (ItemError, InvalidKey, InvalidRequest, RetriesExhausted, OutcomeUnknown)
+LASTING = (InvalidItem, InvalidKey, InvalidRequest)  # so it ends once the others are done
+MAY_PASS = (*LASTING, ItemError, RetriesExhausted, OutcomeUnknown)

@@ -93,9 +93,7 @@ class Links:
         attributes = self.parent.entity.attributes_of(sources)
         values = decoder.valid_values(decoder.filled(parent, attributes), sources)
         for name in sources - values.keys():
-            message = (
-                f"the {self.parent.label} that a {self.child.label} copies has no valid {name}"
-            )
+            message = f"the {self.parent.label} has no valid {name} for its children to copy"
             raise InvalidStoredItem(message, field=name, entity=self.parent.label)
         return {name: values[source] for name, source in copies.items()}
 

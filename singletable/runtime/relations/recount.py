@@ -27,6 +27,7 @@ from singletable.runtime.relations.counts import (
     TOTALS,
     ZERO,
     Counts,
+    invalid_by_totals,
     new_token,
     number_at,
     total_attributes,
@@ -86,6 +87,10 @@ class Recount:
         if DELETE_MARK in parent:
             return entry._replace(state="deleting")
         return entry._replace(state="copying") if counts.has_stale_copies else entry
+
+    def invalid_by_totals(self, parent: Item) -> InvalidItem | None:
+        """Why its validators refuse the totals that it has been found to have."""
+        return invalid_by_totals(self.parent, parent | dict.fromkeys(self._totals, ZERO), parent)
 
     def listed(self, parent: Item) -> Reader:
         """Reads the parent's children, as freshly as their index can."""

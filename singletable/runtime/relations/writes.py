@@ -1,6 +1,7 @@
 """Adds to any write what its entity's relations ask, from the item before it and after."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from singletable.codec.wire import Item
@@ -12,6 +13,7 @@ from singletable.runtime.relations.as_child import ChildSide
 from singletable.runtime.relations.as_parent import ParentSide
 from singletable.runtime.relations.draft import Draft
 from singletable.runtime.relations.links import Links
+from singletable.runtime.writes.plan import Unread
 
 if TYPE_CHECKING:
     from singletable.runtime.writes.plan import Prepared, WritePlan
@@ -57,7 +59,11 @@ class Relations:
         if draft.leaves and not self.as_parent.may_leave(draft):
             return draft.as_mark()
         for side in self._children if write.keeps != "children" else ():
-            side.follow(draft)
+            # So that all its parents come in one read.
+            with suppress(Unread):
+                side.follow(draft)
+        if plan.unread:
+            raise Unread
         self.as_parent.keep(draft)
         return draft.finished()
 

@@ -9,6 +9,7 @@ from singletable.errors import (
     InvalidItem,
     InvalidKey,
     InvalidRequest,
+    OutcomeUnknown,
     RequestFailed,
     RetriesExhausted,
     SingleTableError,
@@ -183,7 +184,10 @@ class _Commit:
                 atomic = self.explicit or bool(first and first.is_atomic)
                 returns = first.returns if first and not atomic else None
                 actions = [each.action for each in planned]
-                answer = yield from sender.send(actions, atomic=atomic, returns=returns)
+                try:
+                    answer = yield from sender.send(actions, atomic=atomic, returns=returns)
+                except OutcomeUnknown as error:
+                    raise plan.with_its_jobs(error) from error.__cause__
             if answer.refusal and not (yield from self._learn(target, plan, planned, answer)):
                 raise answer.refusal
             if plan.errors:

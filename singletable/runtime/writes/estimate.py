@@ -15,6 +15,7 @@ from singletable.runtime.writes.direct import completeness, direct_together
 from singletable.runtime.writes.edits import UNKNOWN, Edit
 from singletable.runtime.writes.move import MoveItem
 from singletable.runtime.writes.put import Put, Save
+from singletable.runtime.writes.update import Update
 from singletable.runtime.writes.write import Write
 
 UPDATES = ("update", "upsert", "patch")
@@ -45,9 +46,8 @@ def count_write(
     """
     if operation in UPDATES:
         is_merged = operation == "patch" and any(field.name in sets for field in items.nested)
-        has_copies = any(each.copies for each in items.entity.children)
         reads_first = (
-            is_merged or bool(items.fills) or has_copies or _update_reads(items, sets, adds, leaves)
+            is_merged or Update.must_read(items) or _update_reads(items, sets, adds, leaves)
         )
     elif operation == "delete":
         reads_first = Delete.must_read(items, gives_model=alone)

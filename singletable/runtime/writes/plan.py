@@ -5,13 +5,13 @@ to differ from what was assumed, it asks for another.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from singletable import limits
 from singletable.codec.wire import Item, Wire
 from singletable.compiler.design import Design, Identity, RelationDesign
-from singletable.errors import InvalidRequest, SingleTableError
+from singletable.errors import InvalidRequest, OutcomeUnknown, SingleTableError
 from singletable.runtime.actions import Action, Requirement, enforce
 from singletable.runtime.derived.base import DerivedWrite
 from singletable.runtime.expressions.terms import attributes_in, never
@@ -45,6 +45,15 @@ class FollowUp(NamedTuple):
     items: EntityItems
     values: Mapping[str, Any]
     mark: Wire | None
+
+    @property
+    def unfinished(self) -> str:
+        """What to tell a caller whose write was applied, if the job has not ended."""
+        return {
+            "cascade": "the delete has begun, and any delete of the item finishes it",
+            "sweep": "the item is deleted, and another delete of it deals with its children",
+            "copy": "the write is stored, and the item's next one gives its children their copies",
+        }[self.purpose]
 
 
 class Unread(Exception):
@@ -129,10 +138,14 @@ class WritePlan:
 
     def read(self, key: Item) -> Item:
         """As `stored`, for an item that the write cannot do without. Raises Unread."""
-        if (stored := self.stored(key)) is None:
-            self.unread[self.design.identity(key)] = key
+        self.require([key])
+        return self.stored(key) or {}
+
+    def require(self, keys: Iterable[Item]) -> None:
+        """Raises Unread unless all of these items have been seen."""
+        if unread := {self.design.identity(k): k for k in keys if self.stored(k) is None}:
+            self.unread |= unread
             raise Unread
-        return stored
 
     def doubted(self, error: SingleTableError) -> SingleTableError:
         """The error, which the commit raises only once a transactional read has borne it out."""
@@ -143,6 +156,12 @@ class WritePlan:
         values = write.items.keys.key_values(write.key_values)
         work = FollowUp(purpose, write.items, values, mark)
         self.follow_ups[purpose, self.design.identity(write.key)] = work
+
+    def with_its_jobs(self, error: OutcomeUnknown) -> OutcomeUnknown:
+        """The error of its lost reply, which also says what would be left to do."""
+        for text in dict.fromkeys(each.unfinished for each in self.follow_ups.values()):
+            error.args = (f"{error}. If it was, {text}",)
+        return error
 
     def require_childless(self, write: "Write", relation: RelationDesign) -> None:
         self.childless.append((write, relation))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -70,6 +71,13 @@ class WholeWrite(Write):
         super().__init__(items, values, items.design.key_of(self.item), only_if)
         self.state = items.derived.state(self.key, values)
         self._given_version: int = given[versions.field] if versions else 0
+
+    def hand_over(self) -> Any:
+        """The model, for a caller who may change it in place before this write is sent."""
+        entity = self.items.entity
+        if entity.kept_fields or entity.relation_attributes:
+            self.key_values = deepcopy(self.key_values)  # from which it may be encoded again
+        return self.model
 
     def prepare(self, plan: WritePlan) -> Prepared:
         versions = self.items.versions

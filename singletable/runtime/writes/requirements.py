@@ -54,7 +54,7 @@ def as_read(
     there = Requirement(exists(design.partition_name))
     names = set(attributes) - design.key_of(stored).keys()
     whole = [*(met or [there]), *unchanged(stored, names)]
-    if items is None or _is_sendable(whole):
+    if items is None or are_sendable(whole):
         return whole
     fixed = {items.codec.fields[name].attribute for name in items.keys.exact_fields}
     holders = items.entity.attributes_of(items.key_only.values()) | items.entity.fill_attributes
@@ -65,7 +65,7 @@ def as_read(
     # An attribute that is equal to something shows that the item is there.
     if changeable.isdisjoint(stored):
         narrow.append(there)
-    if _is_sendable(narrow):
+    if are_sendable(narrow):
         return narrow
     if items.versions:
         # Its children change these, and not its version.
@@ -73,12 +73,12 @@ def as_read(
         unversioned = names & {*entity.relation_attributes, *entity.attributes_of(entity.totals)}
         return [there, *unchanged(stored, [items.versions.attribute, *unversioned])]
     raise InvalidRequest(
-        f"this write needs {len(changeable)} attributes of the {items.label} to stay as they were "
+        f"this call needs {len(changeable)} attributes of the {items.label} to stay as they were "
         f"read, and no condition of DynamoDB's can hold so many; give it a version= field"
     )
 
 
-def _is_sendable(requirements: Sequence[Requirement]) -> bool:
+def are_sendable(requirements: Sequence[Requirement]) -> bool:
     return is_sendable(*(each.condition for each in requirements))
 
 

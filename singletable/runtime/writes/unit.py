@@ -4,16 +4,25 @@ It keeps each item as it first read it, and plans its writes on top, in turn. So
 them, and the commit is one transaction whose conditions cover all that the caller was shown.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
 
 from singletable import limits
-from singletable.codec.wire import Item, comparable
+from singletable.codec.wire import Item, comparable, same_items
 from singletable.compiler.design import OWNER, Identity, ItemPlace
-from singletable.errors import InvalidRequest, RetriesExhausted, SingleTableError
+from singletable.compiler.findings import with_article
+from singletable.errors import (
+    InvalidRequest,
+    OutcomeUnknown,
+    Refusal,
+    RetriesExhausted,
+    SingleTableError,
+    WrongCount,
+)
 from singletable.runtime.actions import Action, Requirement
 from singletable.runtime.context import Context, positive
 from singletable.runtime.derived.base import owner_of
+from singletable.runtime.expressions.terms import attributes_in
 from singletable.runtime.items import EntityItems
 from singletable.runtime.reads.get import fetch_consistently, fetch_together, model_of
 from singletable.runtime.reads.lookup import guard_key, holds_guard
@@ -26,7 +35,7 @@ from singletable.runtime.writes.plan import (
     check_action_count,
     keys_to_read,
 )
-from singletable.runtime.writes.requirements import as_read
+from singletable.runtime.writes.requirements import are_sendable, as_read
 from singletable.runtime.writes.sending import ActionSender
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Pause, Steps
@@ -34,6 +43,7 @@ from singletable.transport.steps import Pause, Steps
 # A run is lost only to one that commits, so this many racers all get through, whatever the pauses.
 ATTEMPTS = 100
 LONGEST_PAUSE = 0.5
+Result = TypeVar("Result")
 CHANGED = "other writers changed what it had read"
 
 
@@ -46,6 +56,8 @@ class Attempts:
 
     def __init__(self, context: Context, attempts: int | None) -> None:
         context.refuse_in_unit("another atomic")
+        if context.design.settings.replicas:
+            raise InvalidRequest("atomic needs one region: a replica's writes could get between")
         self._context, self._failures = context, 0
         self._most = ATTEMPTS if attempts is None else positive(attempts, "attempts")
 
@@ -73,6 +85,7 @@ class UnitOfWork:
         self._places: list[ItemPlace] = []
         # What must still hold of each item that the function was shown.
         self._shown: dict[Identity, list[Requirement]] = {}
+        self._whole: dict[Identity, EntityItems] = {}  # those that it was shown as models
         self._expiring: list[tuple[EntityItems, Item]] = []
         self._outdated: Outdated | None = None
 
@@ -84,7 +97,7 @@ class UnitOfWork:
         wanted = [items.key_of(key) for key in given]
         yield from self._prepare([(items.entity, values) for values, _ in wanted])
         check_action_count(len({*self._shown, *(self._design.identity(k) for _, k in wanted)}))
-        yield from self._read(key for _, key in wanted)
+        yield from self._read((key for _, key in wanted), items.label)
         return [self._model(items, key) for _, key in wanted]
 
     def get(self, items: EntityItems, key: Mapping[str, Any]) -> Steps[Any]:
@@ -97,15 +110,19 @@ class UnitOfWork:
         guard = self._known[self._design.identity(key)]
         owners = [*filter(None, [owner_of(self._design, guard)])]
         yield from self._read(owners)
-        for owner in (*owners, *(key for write in self._writes for _, key in write.places)):
+
+        def holds_it(owner: Item) -> bool:
             item = self._plan.read(owner)
-            if holds_guard(items, item, key) and items.is_live(item, self._plan.now):
-                return self._model(items, owner)
-        # That nobody holds the value rests on its guard, and on whoever that names.
+            return holds_guard(items, item, key) and items.is_live(item, self._plan.now)
+
+        if owners and holds_it(owners[0]):
+            return self._model(items, owners[0])
+        # Any other answer rests on the guard, and on whoever that names.
         self._show(key, as_read(self._design, None, guard, [OWNER]))
         for owner in owners:
             self._show_item(items, owner)
-        return None
+        written = (key for write in self._writes[: self._planned] for _, key in write.places)
+        return next((self._model(items, each) for each in filter(holds_it, written)), None)
 
     def children(self, items: EntityItems, name: str, by: Mapping[str, Any]) -> Steps[list[Any]]:
         """They are all there if each is unchanged, and they are as many as their parent counts."""
@@ -161,16 +178,25 @@ class UnitOfWork:
             raise
         if not self._plan.actions():
             return (yield from self.confirm())
-        try:
-            yield from routed(self._send)
-        except RetriesExhausted as error:
-            if "TransactionConflict" not in f"{error.code} {error}":
-                raise
-            self._start_again(CHANGED)
+        yield from self._unless_conflicts(self._send)
         if self._plan.follow_ups:
             from singletable.runtime.relations.jobs import follow_up
 
-            yield from follow_up(self.context, [*self._plan.follow_ups.values()])
+            try:
+                yield from follow_up(self.context, [*self._plan.follow_ups.values()])
+            except WrongCount as error:
+                # Its other errors all mean that nothing was written.
+                raise OutcomeUnknown(str(error)) from error
+        return None
+
+    def _unless_conflicts(self, operation: Callable[[], Steps[Result]]) -> Steps[Result]:
+        """Conflicts that outlast a request's own tries only end this run."""
+        try:
+            return (yield from routed(operation))
+        except RetriesExhausted as error:
+            if isinstance(error.__cause__, Refusal) and error.__cause__.kind == "transient":
+                self._start_again(CHANGED)
+            raise
 
     def confirm(self, error: BaseException | None = None) -> Steps[None]:
         """That a result or an `error` rests on items as they all were at one instant."""
@@ -184,7 +210,7 @@ class UnitOfWork:
             target = yield from self._target(writing=False)
             return (yield from fetch_together(self.context, target, [*keys.values()]))
 
-        found = dict(zip(keys, (yield from routed(fetch)), strict=True))
+        found = dict(zip(keys, (yield from self._unless_conflicts(fetch)), strict=True))
         self._require_unexpired()
         if not all(each.is_met(found[at]) for at, shown in self._shown.items() for each in shown):
             self._start_again(CHANGED)
@@ -198,14 +224,25 @@ class UnitOfWork:
         return None
 
     def _send(self) -> Steps[None]:
-        sender = ActionSender(self.context, (yield from self._target(writing=True)))
+        target = yield from self._target(writing=True)
+        sender = ActionSender(self.context, target, _only({w.items for w in self._writes}))
         for _ in range(self.context.retry.attempts):
             self._require_unexpired()
             planned = self._actions()
-            answer = yield from sender.send([each.action for each in planned], atomic=True)
+            try:
+                answer = yield from sender.send([each.action for each in planned], atomic=True)
+            except OutcomeUnknown as error:
+                raise self._plan.with_its_jobs(error) from error.__cause__
             if answer.refusal is None:
                 return
             if not answer.unmet:
+                # Another write may have made an item so large that the next run's plan refuses it.
+                invalid = [planned[at].action for at in answer.invalid]
+                for action, item in zip(invalid, (yield from sender.read(invalid)), strict=True):
+                    if not same_items(
+                        item, self._known.get(self._design.identity(action.key), item)
+                    ):
+                        self._start_again(CHANGED)
                 raise answer.refusal
             for at, item in answer.unmet.items():
                 self._learn_from(planned[at], item)
@@ -216,10 +253,15 @@ class UnitOfWork:
         """The plan's, with what was shown first among their conditions, and a check of the rest."""
         shown, planned = dict(self._shown), []
         for each in self._plan.actions():
-            first = shown.pop(self._design.identity(each.action.key), [])
+            first = shown.pop(at := self._design.identity(each.action.key), [])
             own = {repr(r.condition) for r in first}
             rest = (r for r in each.action.requirements if repr(r.condition) not in own)
-            planned.append(each._replace(action=each.action._replace(requirements=[*first, *rest])))
+            both = [*first, *rest]
+            if at in self._whole and not are_sendable(both):
+                # The plan has tested its own conditions on the item as it was read.
+                tested = attributes_in(*(r.condition for r in both))
+                both = as_read(self._design, self._whole[at], self._known[at], tested)
+            planned.append(each._replace(action=each.action._replace(requirements=both)))
         return planned + [Planned(Action(self._keys[at], shown[at]), ()) for at in shown]
 
     def _learn_from(self, planned: Planned, item: Item) -> None:
@@ -263,17 +305,18 @@ class UnitOfWork:
             yield from self._read(self._plan.unread.values())
             self._plan.unread.clear()
 
-    def _read(self, keys: Iterable[Item]) -> Steps[None]:
+    def _read(self, keys: Iterable[Item], label: str | None = None) -> Steps[None]:
         identified = ((self._design.identity(key), key) for key in keys)
         wanted = {at: key for at, key in identified if at not in self._known}
 
         def fetch() -> Steps[list[Item]]:
             target = yield from self._target(writing=False)
-            return (yield from fetch_consistently(self.context, target, [*wanted.values()], None))
+            return (yield from fetch_consistently(self.context, target, [*wanted.values()], label))
 
         if wanted:
+            found = yield from routed(fetch)
             self._keys |= wanted
-            self._learn(dict(zip(wanted, (yield from routed(fetch)), strict=True)))
+            self._learn(dict(zip(wanted, found, strict=True)))
 
     def _learn(self, found: Mapping[Identity, Item]) -> None:
         for identity, item in found.items():
@@ -290,7 +333,13 @@ class UnitOfWork:
         return model_of(self.context, items, self._plan.read(key))
 
     def _show_item(self, items: EntityItems, key: Item) -> None:
+        if items.codec.record.has_extras and not items.versions:
+            raise InvalidRequest(
+                f"atomic cannot guard the extra fields that {with_article(items.label)} may gain; "
+                "give it a version= field"
+            )
         stored = self._known[self._design.identity(key)]
+        self._whole[self._design.identity(key)] = items
         hidden = items.entity.relation_attributes
         self._show(key, as_read(self._design, items, stored, {*stored, *items.managed} - hidden))
         if stored and not items.is_expired(stored, self.context.now()):
@@ -322,3 +371,7 @@ class UnitOfWork:
         self.is_open = False
         if self._outdated:
             raise self._outdated
+
+
+def _only(entities: set[EntityItems]) -> EntityItems | None:
+    return next(iter(entities)) if len(entities) == 1 else None

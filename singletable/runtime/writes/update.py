@@ -80,6 +80,11 @@ class Update(KeyedWrite):
         except InvalidItem as error:
             raise items.about(error, self.key_values) from None
 
+    @classmethod
+    def must_read(cls, items: EntityItems) -> bool:
+        # Any write of a parent finishes giving its children their copies.
+        return bool(items.fills) or any(each.copies for each in items.entity.children)
+
     def _bind(self) -> None:
         """Works out the edits, and whether DynamoDB can apply them without a read."""
         items = self.items
@@ -98,8 +103,7 @@ class Update(KeyedWrite):
         # Without a keyring, a read shows in time that the result could not be given.
         is_blind = items.decoder.encrypted and not items.decoder.cipher.has_keyring
         must_read = self.complete is None or not self.changes or bool(is_blind and self.gives_model)
-        # Any write of a parent finishes giving its children their copies.
-        must_read |= bool(items.fills) or any(each.copies for each in items.entity.children)
+        must_read |= self.must_read(items)
         self.direct = None if must_read else self._direct()
         self.reads_first = self.direct is None
 

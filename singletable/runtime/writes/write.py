@@ -27,7 +27,7 @@ from singletable.runtime.writes.requirements import Requirements
 class JobStep(NamedTuple):
     """Why a job writes a child of the `parent` that has this key."""
 
-    purpose: Literal["cascade", "sweep", "copy", "count"]
+    purpose: Literal["cascade", "detach", "sweep", "copy", "count"]
     relation: RelationDesign
     parent: Item
     token: Wire | None  # the mark of a cascade, or the epoch of a recount

@@ -384,3 +384,79 @@ def test_16_threads_that_create_and_delete_children_leave_every_total_exact(dyna
     dynamodb.faults.clear()
     assert totals(d) == (48, Decimal("4.8"))
     assert audit(d.db).is_clean
+
+
+def folders(*, related):
+    table = Table("folders", indexes=["gsi1"])
+    model = create_model("Folder", id=str, up=(str | None, Field(None, frozen=True)))
+    table.entity(Key("F#{id}", "F"), Key("UP#{up}", "{id}", index="gsi1"))(model)
+    if related:
+        table.relation("up", model, model, via={"up": "id"}, on_delete="cascade")
+    return table, model
+
+
+@pytest.mark.parametrize("ring", ["ab", "abc"])
+def test_a_cascade_ends_on_a_cycle_that_is_older_than_its_relation(dynamodb, ring):
+    (old, before), (new, folder) = folders(related=False), folders(related=True)
+    links = [*zip(ring, ring[1:] + ring[0], strict=True), ("x", "a"), ("y", "b"), ("z", None)]
+    dynamodb.open(old)[before].put_many(before(id=id, up=up) for id, up in links)
+    db = dynamodb.open(new)
+    audit(db, fix=True)
+    db[folder].delete(id="a")
+    assert [each.id for each in db[folder].scan()] == ["z"]
+
+
+def test_a_root_that_names_itself_is_reported_and_can_be_mended(dynamodb):
+    (old, before), (new, folder) = folders(related=False), folders(related=True)
+    dynamodb.open(old)[before].put(before(id="a", up="a"))
+    db = dynamodb.open(new)
+    assert "cannot be its own parent" in audit(db, fix=True).problems.listed[0].detail
+    db[folder].put(folder(id="a"))
+    audit(db, fix=True)
+    assert audit(db).is_clean
+
+
+def test_a_sum_that_dynamodb_cannot_hold_is_refused(dynamodb):
+    number = (Decimal, Decimal(0))
+    table, parent, child = family({"n": number}, {"n": number}, totals={"n": Sum("n")})
+    db = dynamodb.open(table)
+    db[parent].create(parent(id="p"))
+    db[child].create(child(id="p", name="a", n=Decimal("1e30")))
+    with pytest.raises(InvalidItem, match="more than 38 digits"):
+        db[child].create(child(id="p", name="b", n=Decimal("1e-30")))
+
+
+def test_a_child_that_cannot_take_its_copy_is_named_at_once(dynamodb):
+    short = (str, Field("", max_length=1))
+    table, parent, child = family({"n": (str, "a")}, {"n": short}, copies={"n": "n"})
+    db = dynamodb.open(table)
+    db[parent].create(parent(id="p"))
+    db[child].create(child(id="p", name="c"))
+    dynamodb.requests.clear()
+    with pytest.raises(OutcomeUnknown, match=r"the Child at .*C#c', which must first be mended"):
+        db[parent].patch({"n": "long"}, id="p")
+    assert len(dynamodb.requests) < 8
+
+
+def test_a_lost_reply_says_that_a_job_may_be_left(dynamodb):
+    d = stocked(dynamodb)
+    dynamodb.faults.lost_reply()
+    with pytest.raises(OutcomeUnknown, match="next one gives its children their copies"):
+        d.orgs.patch({"name": "B"}, org_id="o")
+
+
+def test_the_parents_that_a_key_does_not_name_come_in_one_read(dynamodb):
+    d = stocked(dynamodb)
+    d.members.create(d.Member(org_id="o", user_id="n"))
+    dynamodb.requests.clear()
+    d.tickets.patch({"assignee_id": "n"}, **T0)
+    assert operations(dynamodb) == ["BatchGetItem", "BatchGetItem", "TransactWriteItems"]
+
+
+def test_a_total_that_an_edit_has_made_text_stops_no_child_and_is_mended(dynamodb):
+    d = stocked(dynamodb)
+    (org,) = (item for item in dynamodb.items("desk") if item["sk"] == {"S": "ORG"})
+    dynamodb.client.put_item(TableName="desk", Item=org | {"hours": {"S": "x"}})
+    d.tickets.create(d.Ticket(org_id="o", ticket_id="n", hours=1))
+    audit(d.db, fix=True)
+    assert totals(d) == (3, 4)

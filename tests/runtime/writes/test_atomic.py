@@ -17,6 +17,7 @@ from singletable import (
     InvalidRequest,
     Key,
     MissingParent,
+    RequestFailed,
     RetriesExhausted,
     RetryPolicy,
     Sharding,
@@ -302,3 +303,112 @@ def test_100_racing_invoices_are_numbered_1_to_100(distant):
     with ThreadPoolExecutor(100) as pool:
         numbers = [each.number for each in pool.map(lambda _: distant.atomic(invoice), range(100))]
     assert sorted(numbers) == sorted(e.number for e in distant[Invoice].scan()) == [*range(1, 101)]
+
+
+def test_reads_from_several_threads_plan_each_write_once(dynamodb, db):
+    def run(tx):
+        add(tx, "a", -10)
+        with ThreadPoolExecutor(2) as pool:
+            assert [each.balance for each in pool.map(lambda id: tx[Account].get(id=id), "ab")]
+        add(tx, "b", 10)
+
+    dynamodb.before_request(lambda _: time.sleep(0.01))
+    db.atomic(run)
+    assert balances(db) == [0, 20]
+
+
+@pytest.mark.parametrize("options", ["extras", "replicas"])
+def test_what_no_condition_could_guard_is_refused(dynamodb, options):
+    design = {
+        "extras": users(__config__={"extra": "allow"}),
+        "replicas": users(table={"replicas": ["eu-west-1"]}),
+    }[options]
+    with pytest.raises(InvalidRequest, match=r"give it a version|one region"):
+        dynamodb.open(design.table).atomic(lambda tx: tx[design.User].get(id="a"))
+
+
+def test_a_model_that_tx_gave_is_the_callers_to_change(dynamodb):
+    d = stocked(dynamodb)
+
+    def run(tx):
+        ticket = tx[d.Ticket].create(d.Ticket(org_id="o", ticket_id="n"))
+        ticket.status = "closed"
+        tx[d.Org].get(org_id="o")
+        return tx[d.Ticket].save(ticket)
+
+    assert d.db.atomic(run) == d.tickets.get(org_id="o", ticket_id="n")
+    assert totals(d)[0] == 2
+
+
+def test_a_change_in_place_after_a_save_is_not_stored(dynamodb):
+    design = users(entity={"updated": "at"}, at=(datetime | None, None), tags=(list[str], []))
+    db = dynamodb.open(design.table)
+    user = db[design.User].create(design.User(id="a"))
+    db.atomic(lambda tx: tx[design.User].save(user).tags.append("later"))
+    assert db[design.User].get(id="a").tags == []
+
+
+def test_a_value_that_comes_back_between_two_reads_is_released(dynamodb):
+    design = users(entity={"unique": {"email": "{email}"}}, email=str, n=(int, 0))
+    db, other = (dynamodb.open(design.table) for _ in range(2))
+    other[design.User].create(design.User(id="a", email="x"))
+    emails = ["x", "y"]
+
+    def run(tx):
+        tx[design.User].patch({"n": 1}, id="a")
+        tx[design.User].get(id="a")
+        for email in emails[1:]:
+            other[design.User].patch({"email": email}, id="a")
+        tx[design.User].get_by("email", email="x")
+        other[design.User].patch({"email": emails.pop(0) if emails[1:] else "x"}, id="a")
+        tx[design.User].delete(id="a")
+
+    db.atomic(run)
+    assert dynamodb.items("users") == []
+
+
+def test_a_task_group_does_not_hide_that_a_run_must_start_again(dynamodb):
+    d = stocked(dynamodb)
+    db, runs = dynamodb.open_async(d.table), []
+
+    async def run(tx):
+        runs.append(await tx[d.Org].get(org_id="o"))
+        if not runs[1:]:
+            dynamodb.open(d.table)[d.Ticket].create(d.Ticket(org_id="o", ticket_id="n"))
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(tx[d.Ticket].children_of("org", org_id="o"))
+        return len(task.result())
+
+    assert (asyncio.run(db.atomic(run)), len(runs)) == (3, 2)
+
+
+def test_a_read_that_failed_leaves_the_run_usable(dynamodb):
+    d = stocked(dynamodb)
+
+    def run(tx):
+        dynamodb.faults.error("AccessDeniedException")
+        with pytest.raises(RequestFailed):
+            tx[d.Member].get(org_id="o", user_id="x")
+        return len(tx[d.Ticket].children_of("org", org_id="o"))
+
+    assert d.db.atomic(run) == 2
+
+
+@pytest.mark.parametrize("width", [140, 146, 149, 160])
+def test_a_wide_model_with_a_version_is_read_and_then_written(dynamodb, width):
+    fields = {f"f{number}": (int, 0) for number in range(width)}
+    design = users(entity={"version": "v"}, v=(int, 0), **fields)
+    db = dynamodb.open(design.table)
+    db[design.User].create(design.User(id="a"))
+
+    def run(tx):
+        user = tx[design.User].get(id="a")
+        tx[design.User].save(user.model_copy(update={"f0": 1}), only_if=attr("f1") < 5)
+
+    db.atomic(run)
+    assert db[design.User].get(id="a").f0 == 1
+
+
+def test_conflicts_on_the_last_read_only_start_another_run(dynamodb, db):
+    dynamodb.faults.conflict(operation="TransactGetItems", times=12)
+    assert db.atomic(lambda tx: tx[Account].get(id="a").balance) == 10
