@@ -336,7 +336,10 @@ class World(Application):
         assert not is_shared or FOREIGN in self.dynamodb.items("users")
         # The truth has had its say. The tools must now agree with it.
         found = audit(code.db, segments=1).problems
-        assert found.found == ({"unmatched": 1} if is_shared else {}), found.listed
+        moved = {f"USER#{id}" for id in self.moved}  # they may have slipped behind the scan
+        slipped = [p for p in found.listed if p.key["pk"]["S"] in moved and "stray" in p.kind]
+        kinds = [each.kind for each in found.listed if each not in slipped]
+        assert kinds == (["unmatched"] if is_shared else []), found.listed
         if recorded and (result := status(code.db, self.lock, segments=1)).steps:
             assert self.moved and set(result.items.problems.found) <= {"shared"}, result
 

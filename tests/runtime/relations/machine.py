@@ -18,6 +18,7 @@ from singletable import (
     RetryPolicy,
     SingleTableError,
     TransactionFailed,
+    WrongCount,
 )
 from singletable.admin.audit import audit
 from singletable.testing import MockDynamoDB
@@ -299,6 +300,9 @@ class Machine(MockDynamoDB):
         # Its last child may have gone since it was read.
         if kind == "delete" and operation.call.cascades and actual[key] and key in state:
             after = state | {key: state[key] | {"marked": True}}
+        for key in (key for key in keys if self.stored[key] and not actual[key]):
+            if after.get(key) == row_of(key, self.stored[key]):  # it expired before it was sent
+                after = {at: row for at, row in after.items() if at != key}
         return after if all(after.get(key) == actual[key] for key in keys) else None
 
     def _check_version(self, operation, key, before, is_steady):
@@ -384,7 +388,8 @@ class Machine(MockDynamoDB):
     def _judge_error(self, operation, group, error):
         if not isinstance(error, SingleTableError):
             raise error
-        if isinstance(error, OutcomeUnknown):
+        # Before the first count, a job may stall after its write.
+        if isinstance(error, (OutcomeUnknown, () if operation.was_counted else WrongCount)):
             return
         assert not group or group in operation.pending, "it was applied, and raised"
         operation.pending = [each for each in operation.pending if each is not group]
@@ -392,7 +397,7 @@ class Machine(MockDynamoDB):
             "RetriesExhausted",
             *(["VersionConflict"] if "version" in self.features else []),
         }
-        possible |= set() if operation.was_counted else {"WrongCount", "OutOfBounds"}
+        possible |= set() if operation.was_counted else {"OutOfBounds"}
         for state in self.states[operation.since :]:
             possible |= self.rules.attempt(state, group, cascades=operation.call.cascades)[1]
         assert type(error).__name__ in possible, f"{error!r} was never true"
