@@ -192,8 +192,10 @@ class _Commit:
                 raise answer.refusal
             if plan.errors:
                 # What the refusal has shown of the other items may fail their writes too.
-                later = self._plan().errors if writes[1:] else {}
-                raise self._failure(later | plan.errors)
+                later = self._plan() if writes[1:] and answer.refusal else plan
+                if later.is_in_doubt and later is not plan:
+                    later = yield from self._settled(target, later)
+                raise self._failure(later.errors | plan.errors)
             if not answer.refusal:
                 result = writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
                 return result, [*plan.follow_ups.values()]

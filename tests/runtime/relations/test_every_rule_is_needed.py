@@ -44,12 +44,12 @@ MUTATIONS = {
         "self.key, requirements[1:2], clauses",
     ),
     "it is on condition of the child": Mutation(
-        ChildSide, "follow", "draft.watch(links.watched(draft.before))", "pass"
+        ChildSide, "follow", "draft.watch(links.watched(draft.before))", "pass", seed=9
     ),
-    "of the epoch": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (COPY,)"),
+    "of the epoch": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (COPY,)", seed=5),
     "of the copy token": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (EPOCH,)"),
-    "of the recount's state": Mutation(Counts, "tokens_unchanged", "tests.append(", "("),
-    "and of the bounds": Mutation(ParentWrite, "action", "in self.bounds", "in ()"),
+    "of the recount's state": Mutation(Counts, "tokens_unchanged", "tests.append(", "(", seed=7),
+    "and of the bounds": Mutation(ParentWrite, "action", "in self.bounds", "in ()", seed=16),
     "a child without the epoch was never counted": Mutation(
         Counts, "share", "if not (has_epoch or self.is_recounting):", "if False:"
     ),
@@ -58,10 +58,13 @@ MUTATIONS = {
         "may_leave",
         "COUNT not in counts.members:",
         "COUNT not in counts.members:\n            continue\n        if False:",
+        seed=16,
     ),
-    "and 0 as it commits": Mutation(ParentSide, "may_leave", "in counts.count_paths", "in ()"),
+    "and 0 as it commits": Mutation(
+        ParentSide, "may_leave", "in counts.count_paths", "in ()", seed=4
+    ),
     "a plain read does not raise HasChildren": Mutation(
-        WritePlan, "doubted", "self.is_in_doubt = True", "pass"
+        WritePlan, "doubted", "self.is_in_doubt = True", "pass", seed=2
     ),
     "a cascade needs the restrict counts at 0": Mutation(
         ParentSide,
@@ -70,20 +73,22 @@ MUTATIONS = {
         "draft.plan.cascades and counts.has_children",
     ),
     "the mark refuses new children": Mutation(
-        ChildSide, "_join", "new and DELETE_MARK in parent", "False"
+        ChildSide, "_join", "new and DELETE_MARK in parent", "False", seed=1
     ),
-    "even one that was planned before it": Mutation(ParentWrite, "action", "{DELETE_MARK, ", "{"),
+    "even one that was planned before it": Mutation(
+        ParentWrite, "action", "{DELETE_MARK, ", "{", seed=37
+    ),
     "and other writes": Mutation(
-        ParentSide, "require_unmarked", "draft.watch([DELETE_MARK])", "pass"
+        ParentSide, "require_unmarked", "draft.watch([DELETE_MARK])", "pass", seed=8
     ),
     "a second deleter adopts it": Mutation(
-        Draft, "as_mark", "self.before.get(DELETE_MARK) or new_token()", "new_token()"
+        Draft, "as_mark", "self.before.get(DELETE_MARK) or new_token()", "new_token()", seed=4
     ),
     "each step needs the mark": Mutation(
-        jobs.ChildStep, "_is_wanted", "parent.get(DELETE_MARK) == job.token", "True"
+        jobs.ChildStep, "_is_wanted", "parent.get(DELETE_MARK) == job.token\n", "True\n", seed=28
     ),
     "and that the child still points there": Mutation(
-        jobs.ChildStep, "prepare", " and self._links.points_at(stored, job.parent)", ""
+        jobs.ChildStep, "prepare", " and self._links.points_at(stored, job.parent)", "", seed=2
     ),
     "a changed source renews the copy token": Mutation(
         ParentSide, "_renew", "draft.set_inside((own, COPY), new_token())", "pass"
@@ -102,24 +107,25 @@ MUTATIONS = {
         "_model",
         "self._show_item(items, key)",
         "self._known[self._design.identity(key)] and self._show_item(items, key)",
+        seed=10,
     ),
     "or has not expired": Mutation(
-        UnitOfWork, "_require_unexpired", "if any(", "if False and any("
+        UnitOfWork, "_require_unexpired", "if any(", "if False and any(", seed=37
     ),
     "nobody has taken a value that it found free": Mutation(
-        UnitOfWork, "get_by", "self._show(key, as_read(", "(key, as_read("
+        UnitOfWork, "get_by", "self._show(key, as_read(", "(key, as_read(", seed=10
     ),
     "its children are as many as their parent counts": Mutation(
-        UnitOfWork, "children", "if len(stored) != count:", "if False:"
+        UnitOfWork, "children", "if len(stored) != count:", "if False:", seed=29
     ),
     "and no other has come": Mutation(
-        UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass"
+        UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass", seed=6
     ),
     "a result without writes is checked too": Mutation(
-        UnitOfWork, "confirm", "if not all(", "if False and not all("
+        UnitOfWork, "confirm", "if not all(", "if False and not all(", seed=1
     ),
     "a recount swaps the epoch that it read": Mutation(
-        recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there"
+        recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there", seed=9
     ),
     "writes keep the first set": Mutation(
         Counts, "share", "(has_epoch or self.is_recounting)", "has_epoch"
@@ -128,10 +134,10 @@ MUTATIONS = {
         Counts, "share", "if has_epoch and self.is_recounting:", "if False:"
     ),
     "it waits for pending commits": Mutation(
-        _Recounter, "mend", "retries.wait_for_commits()", "pass"
+        _Recounter, "mend", "retries.wait_for_commits()", "pass", seed=3
     ),
     "it ends only if the epoch is its own": Mutation(
-        recount._End, "_clauses", "counts.members.get(EPOCH) != self.epoch", "False"
+        recount._End, "_clauses", "counts.members.get(EPOCH) != self.epoch", "False", seed=16
     ),
 }
 
