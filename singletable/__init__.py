@@ -60,7 +60,7 @@ from singletable.schema.sharding import (
     ShardKey,
     ShardTable,
 )
-from singletable.schema.table import Table
+from singletable.schema.table import Table, each
 from singletable.transport.curl import CurlClient
 from singletable.transport.observation import RequestEvent
 from singletable.transport.retries import RetryPolicy
@@ -89,4 +89,5 @@ __all__ = [
     "ShardMapError", "ShardSuspended", "ShardTable", "Sharding", "SingleTableError", "Stored",
     "Sum", "Table", "TooLarge", "TrafficError", "Transaction", "TransactionFailed", "Unique",
     "UniqueViolation", "Unit", "UnknownItem", "VersionConflict", "WrongCount", "attr", "check",
+    "each",
 ]  # fmt: skip

@@ -93,9 +93,10 @@ def _query(design: Design, plan: Plan, census: Populations, call: TrafficCall, k
     mistakes.raise_any()
     weights = [member.count_in(index) or 1 for member in members]
     total = sum(m.bytes_in(index) * weight for m, weight in zip(members, weights, strict=True))
+    rule = plan.through.name if plan.through else None
     size = QuerySize(
         items,
-        total / sum(weights),
+        (members[0].guard_bytes(rule, index) or 0) if rule else total / sum(weights),
         call.consistent,
         limited=call.limit is not None,
         shards=shard_count(plan),
@@ -103,9 +104,15 @@ def _query(design: Design, plan: Plan, census: Populations, call: TrafficCall, k
         tables=reach_of(design.sharding, plan).most_tables if design.sharding else 1,
         by=plan.by,
     )
-    touch = Touch(plan.entities[0], index, read=size.units(size.shards), query=size)
+    touches = [Touch(plan.entities[0], index, size.units(size.shards), guard=rule, query=size)]
+    requests = size.requests
+    if rule and items:
+        owners = items * read_units(members[0].bytes, consistent=call.consistent)
+        touches.append(Touch(plan.entities[0], index, read=owners))
+        pages = ceil(items / limits.BATCH_GET_KEYS)
+        requests = max(requests, pages) + pages
     amount = f"{'first ' if size.limited else ''}{counted(size.items, 'item')}"
-    return Usage(f"query {plan.name}, {amount}", size.requests, [touch])
+    return Usage(f"query {plan.name}, {amount}", requests, touches)
 
 
 def _items(plan: Plan, call: TrafficCall, key: str) -> int:
@@ -234,15 +241,18 @@ class _WriteUsage:
         counts = count_write(
             self._items, self.operation, [*step.set, *stamped], step.add, self._leaves, alone=alone
         )
-        self.reads_first, self._own_actions, self._guards, self.parents, self.reads_twice = counts
+        self.reads_first, self._own_actions, each, self.parents, self.reads_twice = counts
+        self._guards = {n: ceil(k * self._population.derived_count(n)) for n, k in each.items()}
         self.actions = step.count * (self._own_actions + sum(self._guards.values()))
 
     @property
     def summary(self) -> str:
         text = step_text(self.operation, self._population, self._step.count)
-        guards = sum(self._guards.values()) * self.count
+        guards = sum(self._guards[name] for name in self.entity.unique) * self.count
+        members = sum(self._guards[name] for name in self.entity.member_rules) * self.count
         text += f" ({', '.join(sorted(self._changed))})" if self._changed else ""
-        return text + (f" + {counted(guards, 'guard')}" if guards else "")
+        text += f" + {counted(guards, 'guard')}" if guards else ""
+        return text + (f" + {counted(members, 'member item')}" if members else "")
 
     def _check_fields(self, key: str) -> None:
         entity, fields = self.entity, self.entity.codec.fields

@@ -1,5 +1,7 @@
-"""What a traffic file tells the designer: who writes most, and how hot a key would be."""
+"""What a traffic file tells the designer: what is used most, and how hot a key would be."""
 
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from singletable.capacity.estimate import estimate_of
@@ -7,6 +9,7 @@ from singletable.capacity.heat import HeatRow
 from singletable.capacity.sizes import Populations
 from singletable.capacity.traffic import Mistakes, problems_in, read_traffic
 from singletable.compiler.design import Design
+from singletable.errors import TrafficError
 
 
 class DesignLoad:
@@ -27,6 +30,31 @@ class DesignLoad:
                     if operation != "require":
                         rates[entity.name] += call.per_second * step.count
         return rates
+
+    def reads(self) -> dict[str, float]:
+        rates: dict[str, float] = defaultdict(float)
+        for name, call in self._traffic.reads.items():
+            if not (call.get or call.transaction):
+                rates[call.pattern or name] += call.per_second
+        return rates
+
+    def crowded(self, design: Design) -> set[tuple[str, str | None]]:
+        return {
+            (key.entity, key.index)
+            for row in self._hot_rows(design)
+            if row.cure and row.cure.spreading
+            for key in row.cure.spreading.keys
+            if (key.index or "table") == row.index
+        }
+
+    def excess(self, design: Design) -> float:
+        return sum(row.saturation - 1 for row in self._hot_rows(design))
+
+    def _hot_rows(self, design: Design) -> list[HeatRow]:
+        """None where the file gives rates alone. The command says so."""
+        with suppress(TrafficError):
+            return [row for row in self.rows(design) if row.cure]
+        return []
 
     def rows(self, design: Design) -> tuple[HeatRow, ...]:
         with problems_in(self._path):

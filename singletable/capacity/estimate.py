@@ -143,7 +143,7 @@ def _rated(
 def _uncounted(design: Design, census: Populations, rated: list[_Rated]) -> tuple[str, ...]:
     queried = {each.call.pattern or each.name for each in rated if each.usage.touches[0].query}
     entities = (each.label for each in design.entities.values())
-    patterns = (n for n, plan in design.plans.items() if not (plan.relation or n in queried))
+    patterns = (n for n, plan in design.plans.items() if not (plan.is_implied or n in queried))
     return *(label for label in entities if label not in census.populations), *patterns
 
 
@@ -202,12 +202,12 @@ def _index_load(
 
 
 def _stored(design: Design, population: Population, index: IndexDesign) -> tuple[int, int]:
-    """The items and bytes of an entity and its guards in one index."""
+    """The items and bytes of an entity and its derived items in one index."""
     count = round(population.count_in(index)) * copies(design, population.entity)
     groups = [(count, population.bytes_in(index))]
-    for rule in population.entity.unique:
+    for rule in population.entity.rule_names:
         if size := population.guard_bytes(rule, index):
-            groups.append((population.count, size))
+            groups.append((round(population.count * population.derived_count(rule)), size))
     return sum(n for n, _ in groups), sum(n * (size + STORAGE_OVERHEAD) for n, size in groups)
 
 
@@ -228,7 +228,9 @@ def _flows(
     def checked(
         spreads: Mapping[str, Spread], at: str, entities: Iterable[EntityDesign], whose: str
     ) -> Mapping[str, Spread]:
-        keys = (key for entity in entities for key in entity.keys.values())
+        keys = (
+            k for e in entities for k in (*e.keys.values(), *(m.key for m in e.members.values()))
+        )
         fields = dict.fromkeys(name for key in keys for name in key.fields)
         for name in (name for name in spreads if name not in fields):
             with mistakes.noting():

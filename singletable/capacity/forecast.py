@@ -11,7 +11,7 @@ from singletable.capacity.heat import RANKS, Demand, Heat, HeatRow, KeyLoad, sat
 from singletable.capacity.sizes import Population
 from singletable.capacity.traffic import Mistakes, Spread, TrafficProblem
 from singletable.capacity.units import Touch, table_count
-from singletable.compiler.design import Design, EntityDesign, IndexDesign, guard_prefix
+from singletable.compiler.design import Design, EntityDesign, IndexDesign, KeyDesign, guard_prefix
 from singletable.compiler.findings import listed
 from singletable.compiler.hot_keys import partition_home, shard_slots
 
@@ -135,6 +135,8 @@ class _Load:
         self._flow = flow
         self.index: IndexDesign = partition_home(design, touch.index_design)
         self._key = entity.keys[self.index.name] if touch.guard is None else None
+        if touch.guard in entity.member_rules and self.index.name is None:
+            self._key = entity.member_rules[touch.guard].key
         self.shards, self._field = 1, None
         if self._key is None:
             self.family: Any = touch.guard
@@ -179,6 +181,11 @@ class _Load:
             # A sparse index holds only some of the values, which then share all of its load.
             most = max(1 / len(admitted), shares_of(spread)[0] if spread else 0)
             spread = Spread(distinct=len(admitted), hottest=most)
+        if spread is None and self._key and field == self._last_of_id(self._key):
+            others = (self._flow.spreads.get(name) for name in entity.primary.fields)
+            spread = Spread(
+                distinct=max(self._flow.items // prod(s.distinct for s in others if s), 1)
+            )
         if spread is None:
             raise TrafficProblem(
                 f"keys.{field}",
@@ -186,6 +193,12 @@ class _Load:
                 f"Under [keys], add such as: {field} = {{ distinct = 1000, hottest = 0.05 }}",
             )
         return shares_of(spread)
+
+    def _last_of_id(self, key: KeyDesign) -> str | None:
+        """Where each item has a partition of its own, the field that tells it from its siblings."""
+        ids = self._flow.touch.entity.primary.fields
+        fixed = {name for template in key.partition for name in template.used_fields}
+        return ids[-1] if ids and fixed.issuperset(ids) else None
 
     def _on_shards(self, share: float, shards: int, field: str | None) -> tuple[float, float]:
         """Of one call's units, the part on the busiest shard of a key, and on each other."""
@@ -220,5 +233,5 @@ class _Load:
         def load(shards: int, field: str | None) -> tuple[float, float]:
             return self._units(self._on_shards(self._shares[0], shards, field)[0])
 
-        entity = self._flow.touch.entity if self._key else None
+        entity = None if self._flow.touch.guard else self._flow.touch.entity
         return Demand(self._flow.call, entity, self._field, load)

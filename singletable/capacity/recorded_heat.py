@@ -16,6 +16,7 @@ from singletable.capacity.traffic import Amount
 from singletable.codec.wire import path_text
 from singletable.compiler.design import (
     GUARD_PREFIX,
+    MEMBER_PREFIX,
     Design,
     EntityDesign,
     IndexDesign,
@@ -238,12 +239,14 @@ def _family(shapes: list[KeyDesign], text: str) -> str:
     """The template that gives this partition key."""
     if text.startswith(GUARD_PREFIX):
         return guard_prefix(guard_parts(text)[0]) + "…"
+    if text.startswith(MEMBER_PREFIX):
+        return f"{MEMBER_PREFIX}{text.removeprefix(MEMBER_PREFIX).partition('#')[0]}#…"
     key = next((key for key in shapes if _fits(key, text)), None)
     return ", ".join(t.source for t in key.partition) if key else "other keys"
 
 
 def _fits(key: KeyDesign, text: str) -> bool:
-    if text.startswith(GUARD_PREFIX):
+    if text.startswith((GUARD_PREFIX, MEMBER_PREFIX)):
         return False
     # An event joins the attributes of a multi-attribute key with "|".
     parts = text.split("|", len(key.partition) - 1)

@@ -20,6 +20,7 @@ TEXT_BYTES = 26
 BYTES_BY_TAG = {"S": TEXT_BYTES, "N": 6, "BOOL": 1, "NULL": 1}
 OTHER_BYTES = 200
 ENVELOPE_BYTES = 600  # around an encrypted value
+MEMBERS = 3  # in a list or set that a pattern looks up by
 STAMP_BYTES, COUNTS_BYTES = 25, 45  # a relation's hidden attributes
 EXPIRY = {"N": "1893456001"}
 
@@ -31,7 +32,7 @@ class Population:
         self, design: Design, entity: EntityDesign, given: Items, sample: Sequence[Item]
     ) -> None:
         self._design = design
-        self._in_index = given.in_index
+        self._in_index, self._members = given.in_index, given.members
         self.entity = entity
         self.count = given.count
         self._attributes = _measured(sample) if sample else _guessed(design, entity)
@@ -57,18 +58,25 @@ class Population:
         size = sum(sizes[name] * (1 if name in keys else stretch) for name in projected)
         return min(self.bytes, ceil(round(size, 6)))
 
+    def derived_count(self, rule: str) -> float:
+        """How many guards or member items one item has by the rule."""
+        member = self.entity.member_rules.get(rule)
+        return self._members.get(member.field, MEMBERS) if member else 1
+
     def guard_bytes(self, rule: str, index: IndexDesign) -> int | None:
-        """None if guards are not in the index. They are in one that inverts the table's keys."""
+        """Of a guard or member item. None in any index but one that inverts the table's keys."""
         owner = {
             name: {"S": "x" * round(max(self._attributes[name] - text_size(name), 0))}
             for name, _ in self._design.primary.attributes
         }
-        unique = self.entity.unique[rule]
+        member, unique = self.entity.member_rules.get(rule), self.entity.unique.get(rule)
+        templates = member.key.templates if member else self.entity.unique[rule].key
         texts = dict.fromkeys(owner, guard_prefix(rule) + digest(""))
-        texts |= {n: "x" * round(_key_bytes(t, self.entity)) for n, t in unique.key.items()}
-        texts |= {name: str(text) for name, text in (unique.attribute_sources or {}).items()}
+        texts |= {n: "x" * round(_key_bytes(t, self.entity)) for n, t in templates.items()}
+        sources = unique.attribute_sources if unique else None
+        texts |= {name: str(text) for name, text in (sources or {}).items()}
         item: Item = {name: {"S": text} for name, text in texts.items()}
-        if unique.names_owner:
+        if unique is None or unique.names_owner:
             item[OWNER] = {"M": owner}
             item |= {str(self._design.ttl_attribute): EXPIRY} if self.entity.ttl else {}
         return item_size(self._design.entry(index, item)) or None
@@ -91,6 +99,10 @@ class Populations:
                 entity = self.entity(label, f"items.{label}")
                 self.populations[label] = Population(design, entity, given, examples[label])
                 check_sparse(entity, given.in_index, f"items.{label}.in_index")
+                listing = [rule.field for rule in entity.members.values()]
+                for name in (name for name in given.members if name not in listing):
+                    reason = f'no pattern has each("{name}"). {nearest(name, listing)}'
+                    raise TrafficProblem(f"items.{label}.members", reason)
 
     def entity(self, label: str, key: str) -> EntityDesign:
         if label not in self._entities:
@@ -156,7 +168,9 @@ def _typical(shape: Shape) -> float:
 
 
 def _key_bytes(template: Template, entity: EntityDesign) -> float:
+    listing = {rule.field for rule in entity.members.values()}
     fields = {name: _typical(entity.codec.fields[name].shape) for name in template.fields}
+    fields |= {s.field: _typical(s.shape) for s in template.slots if s.field in listing}
 
     def size(part: str | Slot) -> float:
         if isinstance(part, str):

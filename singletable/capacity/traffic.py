@@ -102,6 +102,7 @@ class Items(Section):
     count: Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**15)]
     bytes: Annotated[Count, Field(le=limits.ITEM_BYTES)] | None = None
     in_index: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    members: dict[str, Annotated[float, Field(ge=0, le=limits.TRANSACTION_ACTIONS)]] = {}
 
 
 class Spread(Section):

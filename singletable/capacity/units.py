@@ -51,7 +51,7 @@ class Touch(NamedTuple):
     index_design: IndexDesign
     read: float = 0
     write: float = 0
-    guard: str | None = None  # the name of the unique rule
+    guard: str | None = None  # the name of the rule whose guards or member items these are
     query: QuerySize | None = None
     contends: bool = False  # a child's transaction with its parent
 

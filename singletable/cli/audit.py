@@ -11,7 +11,14 @@ from singletable.admin.commands import Invocation
 from singletable.admin.repair.problems import Problems
 from singletable.cli.arguments import EnvOption, JsonOption, ModelArgument, TableNameOption
 from singletable.cli.models import load_model, lock_path
-from singletable.cli.output import item_progress, printable, show, show_json, show_table
+from singletable.cli.output import (
+    derived_count,
+    item_progress,
+    printable,
+    show,
+    show_json,
+    show_table,
+)
 from singletable.compiler.findings import counted
 
 SegmentsOption = Annotated[
@@ -81,7 +88,7 @@ def command(
             show()
         show_problems(report.problems)
         kinds = [f"{count:,} {label}" for label, count in sorted(report.entities.items())]
-        kinds += [counted(report.guards, "guard"), f"{report.expired:,} expired"]
+        kinds += [derived_count(loaded.design, report.guards), f"{report.expired:,} expired"]
         show(f"Read {counted(report.scanned, 'item')}: {', '.join(kinds)}.")
         found, fixed = report.problems.found.total(), report.problems.fixed.total()
         show(f"Found {counted(found, 'problem')}" + (f", and fixed {fixed:,}." if fix else "."))

@@ -128,11 +128,13 @@ def _pattern(design: Design, plan: Plan) -> dict[str, Any]:
         "entities": [entity.label for entity in plan.entities],
         "returns": plan.returns.model.__name__ if plan.returns else None,
         "one": plan.one,
-        "by": plan.by,
+        "by": plan.arguments,
+        "optional": plan.optional,
         "range": plan.range,
         "index": plan.index_design.name,
         "key_condition": explain.key_condition(plan),
         "fan_out": explain.fan_out(plan),
+        "remarks": explain.remarks(plan),
         "reaches": tables_reached(design, plan),
     }
 
@@ -194,6 +196,7 @@ def _tables_of(description: dict[str, Any]) -> dict[str, list[dict[str, str]]]:
                 "Index": each["index"] or "table",
                 "Key condition": each["key_condition"],
                 "Fan-out": each["fan_out"],
+                "Also": ", ".join(each["remarks"]),
                 "Reaches": each["reaches"],
             }
             for each in description["patterns"]

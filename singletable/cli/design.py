@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from importlib.machinery import SourceFileLoader
+from itertools import starmap
 from pathlib import Path
 from types import CodeType
 from typing import Annotated, Any
 
 import typer
+from pydantic_core import to_jsonable_python
 
 from singletable.capacity.design_load import DesignLoad
 from singletable.cli.arguments import JsonOption, ModelArgument
@@ -16,16 +18,19 @@ from singletable.cli.files import write_together
 from singletable.cli.models import Model, load_model
 from singletable.cli.output import note, show, show_json, show_table
 from singletable.compiler.compile import check, compile_table
-from singletable.compiler.design import Design
-from singletable.compiler.explain import fan_out, key_condition, membership
+from singletable.compiler.design import Design, EntityDesign, KeyDesign, Plan
+from singletable.compiler.explain import fan_out, key_condition, membership, remarks, request_count
 from singletable.compiler.findings import counted, key_declaration, listed
-from singletable.compiler.hot_keys import shard_slots
+from singletable.compiler.hot_keys import SHARDS, shard_slots
 from singletable.designer import Answer, Proposal, design_keys
+from singletable.designer.layout import shard_format
 from singletable.emit.declarations import Uneditable, edited_sources
-from singletable.errors import CommandFailed
+from singletable.errors import CommandFailed, TrafficError
+from singletable.runtime import EntityItems, count_write
 from singletable.schema.arguments import shown
 from singletable.schema.table import Table
 
+LEAST = "Among the keys that design tries, no fewer indexes will do"
 NOT_PROVED = "This is the best that was found within the search's budget. It is not proved least."
 
 
@@ -34,7 +39,7 @@ def command(
     write: Annotated[bool, typer.Option("--write", help="Put the keys into the model.")] = False,
     traffic: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Weigh index keys by writes, and size any shards."),
+        typer.Option(metavar="FILE", help="Weigh keys by their traffic, and keep them cool."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,10 +49,11 @@ def command(
     answer = design_keys(loaded.table, load)
     designed = answer.proposal.applied(loaded.table)
     record = _record(compile_table(designed), answer)
-    show_json(record) if as_json else _show(record)
+    show_json(record) if as_json else _show(record, answer.proposal)
     for warning in check(designed):
         note(warning.message)
-    _note_shards(compile_table(designed), answer, load)
+    _note_heat(compile_table(designed), load) if load else _note_shards(answer.proposal)
+    _note_primary_shards(compile_table(designed), answer.proposal)
     if write and any(answer.proposal):
         files = _write(model, loaded, answer, designed)
         note(f"Wrote {listed(map(shown, files))}. Next: singletable build")
@@ -55,27 +61,39 @@ def command(
         note("--write puts this into the model.")
 
 
-def _note_shards(design: Design, answer: Answer, load: DesignLoad | None) -> None:
-    new = {(key.entity, key.index) for key in answer.proposal.keys}
-    keys = [
-        (e, k) for e in design.entities.values() for at, k in e.keys.items() if (e.label, at) in new
-    ]
-    sharded = [(entity, key) for entity, key in keys if shard_slots(key)]
-    if sharded and not load:
+def _note_shards(proposal: Proposal) -> None:
+    if any(key.partition[0].endswith(shard_format(SHARDS)) for key in proposal.keys):
         note(
             "A key with :shard is spread over that many partitions, since one would take all its "
-            "writes. A query sends a request to each. Each takes 1,000 writes a second, so for a "
-            "small table lower the number, before you store items."
+            "writes. A query sends a request to each. --traffic finds how many it needs, and an "
+            "entity with small=True needs none."
         )
-    for entity in (entity for entity, key in sharded if key is entity.primary):
-        note(
-            f"The primary key of {entity.label} has shards, which limit its writes, and only a "
-            "migration can change them. To avoid that, give index= to the pattern that needs them."
+
+
+def _note_primary_shards(design: Design, proposal: Proposal) -> None:
+    keyed = {key.entity for key in proposal.keys if key.index is None}
+    for entity in design.entities.values():
+        if entity.label in keyed and shard_slots(entity.primary):
+            note(
+                f"The primary key of {entity.label} has shards, which only a migration can change. "
+                "Its id has too few values, or a pattern with consistent=True needs them."
+            )
+
+
+def _note_heat(design: Design, load: DesignLoad) -> None:
+    try:
+        rows = load.rows(design)
+    except TrafficError as lacking:
+        return note(
+            f"Whether a key is hot is not known, since the traffic file lacks this:\n{lacking}"
         )
-    templates = {key.partition[0].source for _, key in sharded}
-    for row in load.rows(design) if load and sharded else ():
-        if row.cure and templates.intersection(row.templates):
-            note(f"{listed(row.templates)} is still hot. {row.cure.advice}")
+    for row in rows:
+        if row.cure:
+            note(
+                f"{listed(row.templates)} is hot, at {row.saturation:.0%} of its limit, and no key "
+                f"that design may write is cooler. {row.cure.advice}"
+            )
+    return None
 
 
 def _record(design: Design, answer: Answer) -> dict[str, Any]:
@@ -84,12 +102,14 @@ def _record(design: Design, answer: Answer) -> dict[str, Any]:
     return {
         "indexes": [*design.indexes],
         "new_indexes": answer.proposal.indexes,
+        "projections": {n: i.included for n, i in design.indexes.items() if i.projection != "ALL"},
         "keys": [
             {
                 "entity": label,
                 "index": index,
                 "partition": [*map(str, key.partition)],
                 "sort": [*map(str, key.sort)],
+                "when": to_jsonable_python(key.when),
                 "new": (label, index) in new,
             }
             for label, index, key in keys
@@ -102,42 +122,73 @@ def _record(design: Design, answer: Answer) -> dict[str, Any]:
                 "key_condition": key_condition(plan),
                 "fan_out": fan_out(plan),
                 "only_where": next(
-                    (membership(k) for k in plan.keys if k.leaves_out(plan.by)), None
+                    (membership(k) for k in plan.keys if _misses_items(plan, k)), None
                 ),
+                "remarks": remarks(plan),
+                "requests": request_count(plan),
                 "needs_index_argument": plan.name in answer.proposal.named,
             }
             for plan in design.plans.values()
         ],
+        "writes": {entity.label: _writes(design, entity) for entity in design.entities.values()},
         "proved_least": answer.is_proved,
         "why_no_fewer": answer.why_no_fewer,
     }
 
 
-def _show(record: dict[str, Any]) -> None:
-    if new := [key for key in record["keys"] if key["new"]]:
-        rows = ((k["entity"], key_declaration(k["partition"], k["sort"], k["index"])) for k in new)
+def _misses_items(plan: Plan, key: KeyDesign) -> bool:
+    return not plan.through and key.leaves_out(plan.by, plan.when)
+
+
+def _writes(design: Design, entity: EntityDesign) -> dict[str, int]:
+    """What creating one item writes besides it, at most."""
+    count = count_write(EntityItems(design, entity), "create", (), (), lambda _: False, alone=True)
+    return {
+        "index_entries": len(entity.keys) - 1,
+        "guards": sum(count.guards[name] for name in entity.unique),
+        "parents": sum(count.parents.values()),
+        "items_for_each_member": len(entity.member_rules),
+    }
+
+
+def _show(record: dict[str, Any], proposal: Proposal) -> None:
+    if new := proposal.keys:
+        rows = ((k.entity, key_declaration(k.partition, k.sort, k.index, when=k.when)) for k in new)
         show_table(["Entity", "New key"], rows)
         show()
-    show_table(["Pattern", "Index", "Key condition"], map(_row, record["patterns"]))
-    indexes, added = record["indexes"], record["new_indexes"]
+    show_table(["Pattern", "Index", "Requests", "Key condition"], map(_row, record["patterns"]))
+    show()
+    show_table(["Entity", "A create writes"], starmap(_writes_row, record["writes"].items()))
     index_keys = counted(sum(bool(key["index"]) for key in record["keys"]), "index key")
-    show(f"\n{counted(len(indexes), 'index', 'indexes')} and {index_keys}.")
-    if added:
-        show(f"New in Table(indexes=[...]): {listed(map(json.dumps, added))}.")
+    show(f"\n{counted(len(record['indexes']), 'index', 'indexes')} and {index_keys}.")
+    if proposal.indexes:
+        show(f"New in Table(indexes=[...]): {listed(map(proposal.declaration, proposal.indexes))}.")
     if record["why_no_fewer"]:
-        show(f"No fewer indexes will do: {record['why_no_fewer']}")
+        show(f"{LEAST}: {record['why_no_fewer']}")
     if not record["proved_least"]:
         show(NOT_PROVED)
-    elif not (new or added or any(each["needs_index_argument"] for each in record["patterns"])):
+    elif not any(proposal):
         show("The declared keys serve every pattern.")
 
 
-def _row(pattern: dict[str, Any]) -> tuple[str, str, str]:
+def _row(pattern: dict[str, Any]) -> tuple[str, str, str, str]:
     index = pattern["index"] or "table"
     text = pattern["key_condition"]
     text += f", over {pattern['fan_out']}" if pattern["fan_out"] else ""
     text += f", for items where {pattern['only_where']}" if pattern["only_where"] else ""
-    return pattern["name"], f'index="{index}"' if pattern["needs_index_argument"] else index, text
+    index = f'index="{index}"' if pattern["needs_index_argument"] else index
+    return pattern["name"], index, str(pattern["requests"]), ", ".join([text, *pattern["remarks"]])
+
+
+def _writes_row(label: str, writes: dict[str, int]) -> tuple[str, str]:
+    nouns = {
+        "index_entries": ("index entry", "index entries"),
+        "guards": ("guard", "guards"),
+        "parents": ("parent", "parents"),
+        "items_for_each_member": ("item for each member", "items for each member"),
+    }
+    others = (counted(count, *nouns[kind]) for kind, count in writes.items() if count)
+    return label, " + ".join(["1 item", *others])
 
 
 def _write(argument: str | None, model: Model, answer: Answer, designed: Table) -> list[Path]:
@@ -158,7 +209,7 @@ def _write(argument: str | None, model: Model, answer: Answer, designed: Table) 
 
 
 def _outline(table: Table) -> str:
-    return json.dumps(_record(compile_table(table), Answer(Proposal((), (), {}), True, None)))
+    return json.dumps(_record(compile_table(table), Answer(Proposal(), True, None)))
 
 
 def try_out() -> None:

@@ -11,9 +11,9 @@ from singletable.cli.files import ForceOption, refuse_existing, write_together
 from singletable.cli.models import load_model
 from singletable.cli.output import note, show
 from singletable.cli.reading import reads_data
-from singletable.compiler.findings import counted
+from singletable.compiler.findings import counted, listed
 from singletable.formats.rows import Reading
-from singletable.formats.workbench_export import read_samples, render_workbench
+from singletable.formats.workbench_export import can_record, read_samples, render_workbench
 from singletable.schema.arguments import shown
 
 
@@ -41,5 +41,7 @@ def command(
     show(f"Wrote {shown(out)}: {facets}, {counted(len(samples), 'sample item')}.")
     if local := [name for name, index in design.indexes.items() if index.local]:
         note(f"Workbench does not show local indexes ({', '.join(local)}); import restores them.")
+    if lost := [f'"{n}"' for n, p in design.plans.items() if not (p.is_implied or can_record(p))]:
+        note(f"The file has no place for {listed(lost)}, so import does not restore that.")
     if design.sharding:
         note("Workbench has no sharding: the file shows one of the tables.")

@@ -8,7 +8,7 @@ import typer
 from singletable.admin.load import load
 from singletable.cli.arguments import EnvOption, JsonOption, RequiredModelArgument, TableNameOption
 from singletable.cli.models import load_model
-from singletable.cli.output import note, progress, show, show_json
+from singletable.cli.output import derived_count, note, progress, show, show_json
 from singletable.cli.reading import reads_data
 from singletable.compiler.findings import counted
 from singletable.formats.rows import Reading
@@ -43,7 +43,7 @@ def command(
     else:
         parts = [f"{count:,} {label}" for label, count in report.entities.items()]
         if report.guards:
-            parts.append(counted(report.guards, "guard"))
+            parts.append(derived_count(db.context.design, report.guards))
         if report.others:
             parts.append(counted(report.others, "other"))
         detail = f": {', '.join(parts)}" if parts else ""

@@ -22,7 +22,8 @@ from singletable.cli.audit import (
 )
 from singletable.cli.diff import FunctionsOption, LockOption, change_text, functions_in
 from singletable.cli.models import Model, load_model, lock_path
-from singletable.cli.output import item_progress, printable, show, show_json
+from singletable.cli.output import derived_count, item_progress, printable, show, show_json
+from singletable.compiler.design import Design
 from singletable.compiler.findings import counted
 
 
@@ -106,7 +107,7 @@ def command(
     if as_json:
         show_json(result.as_json())
     else:
-        _show(result)
+        _show(loaded.design, result)
         show(_standing(result, loaded, final=final))
         flags = {"--replace-existing": replace_existing, "--reencrypt": reencrypt}
         again = [flag for flag, is_given in flags.items() if is_given]
@@ -118,7 +119,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _show(result: MigrationResult) -> None:
+def _show(design: Design, result: MigrationResult) -> None:
     totals = result.totals
     for change in result.changes:
         if change.strands_items or change.touches_items:
@@ -127,13 +128,13 @@ def _show(result: MigrationResult) -> None:
     if result.resumed:
         show("Resumed from the checkpoint.")
     show(f"Read {counted(totals['scanned'], 'item')}. {'Done' if result.written else 'Plan'}:")
-    show_work(result)
+    show_work(design, result)
     show(f"About {totals['read_units']:,} read and {totals['write_units']:,} write units.")
     if result.changed and not result.written:
         show("Nothing was written.")
 
 
-def show_work(result: MigrationResult) -> None:
+def show_work(design: Design, result: MigrationResult) -> None:
     verbs = {"rewrite": result.rewritten, "move": result.moved}
     for verb, counter in (
         verbs | {"transform": result.transformed, "create": result.created}
@@ -149,7 +150,7 @@ def show_work(result: MigrationResult) -> None:
             show(printable(f"  {words.format(name)} {counted(count, 'item')}"))
     for verb, name in (("add", "guards_added"), ("remove", "guards_removed")):
         if result.totals[name]:
-            show(f"  {verb} {counted(result.totals[name], 'guard')}")
+            show(f"  {verb} {derived_count(design, result.totals[name])}")
     if result.totals["recounted"]:
         show(f"  count the children of {counted(result.totals['recounted'], 'parent')}")
     if result.failed:

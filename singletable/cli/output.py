@@ -12,6 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
+from singletable.compiler.design import Design
+from singletable.compiler.findings import counted
+
 # Stored text must not drive the terminal, or break a row in two.
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 LOG_SECONDS = 30
@@ -126,3 +129,10 @@ def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
+
+
+def derived_count(design: Design, count: int) -> str:
+    """Such as `3 guards`. Member items are counted with those."""
+    if design.has_members:
+        return counted(count, "guard or member item", "guards and member items")
+    return counted(count, "guard")

@@ -34,7 +34,9 @@ def command(
     ] = None,
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FIELD=VALUE", help="One for each of its `by` fields."),
+        typer.Argument(
+            metavar="FIELD=VALUE", help="One for each of its `by` fields, and any optional ones."
+        ),
     ] = None,
     gt: Annotated[str | None, _bound("--gt", "is above")] = None,
     gte: Annotated[str | None, _bound("--gte", "is at least")] = None,
@@ -78,12 +80,14 @@ def command(
 
 def _by_values(plan: Plan, arguments: list[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
+    known = {*plan.arguments, *plan.optional}
     for field, text in texts_in(arguments).items():
         if field == plan.range and field not in plan.by:
             raise InvalidRequest(f"{field} is the range field; bound it with --gte, --lt and so on")
-        values[field] = _value(plan, field, text) if field in plan.by else text
-    if values.keys() != set(plan.by):
-        wanted = listed(f"{field}=VALUE" for field in plan.by)
+        values[field] = _value(plan, field, text) if field in known else text
+    if not {*plan.arguments} <= values.keys() <= known:
+        wanted = listed(f"{field}=VALUE" for field in plan.arguments)
+        wanted += f", with any of {listed(plan.optional)}" if plan.optional else ""
         raise InvalidRequest(f'"{plan.name}" takes {wanted}, and got {listed(values)}')
     return values
 
@@ -103,7 +107,7 @@ def _value(plan: Plan, field: str, text: str, bound: str | None = None) -> Any:
     """In a collection, a value that any member can have is a fair question."""
     refusals = []
     for entity in plan.entities:
-        shape = entity.codec.fields[field].shape.present
+        shape = plan.field(entity, field).shape.present
         # A bound need not be one of an enum's values, and a prefix is no whole value.
         shape = shape.plain if bound else shape
         if bound == "starts_with" and shape.is_stored_as("S"):

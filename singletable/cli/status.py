@@ -26,6 +26,7 @@ from singletable.cli.diff import (
 from singletable.cli.migrate import show_work
 from singletable.cli.models import load_model, lock_path
 from singletable.cli.output import item_progress, note, printable, show, show_json
+from singletable.compiler.design import Design
 from singletable.compiler.findings import counted
 from singletable.formats.lock import read_lock
 from singletable.formats.lock.history import History
@@ -64,7 +65,7 @@ def command(
     if as_json:
         show_json(result.as_json())
     else:
-        _show_table(result)
+        _show_table(loaded.design, result)
         show_rollout(loaded, result.changes, result.plan, tool_named(deployed_with), called)
         if result.drift and is_local(db.context):
             note("For this local table, `singletable sync` takes the place of an apply.")
@@ -75,7 +76,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _show_table(result: Status) -> None:
+def _show_table(design: Design, result: Status) -> None:
     recorded = f"revision {result.recorded}" if result.recorded else "no revision"
     show(f"The model is revision {result.revision}. The table records {recorded}.")
     for text in result.drift:
@@ -83,7 +84,7 @@ def _show_table(result: Status) -> None:
     if result.items:
         show_problems(result.items.problems)
         show(f"Read {counted(result.items.totals['scanned'], 'item')}:")
-        show_work(result.items)
+        show_work(design, result.items)
 
 
 def _when_current(result: Status, history: History, called: Invocation) -> str:

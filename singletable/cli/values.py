@@ -28,7 +28,7 @@ def parse_value(text: str, entity: EntityDesign, name: str, shape: Shape) -> Any
     try:
         value = from_cell(shape, text, SPELLING)
         is_instant = isinstance(value, datetime) and value.tzinfo is not None
-        is_naive = entity.codec.rules(field.path).zone_constraint == "naive"
+        is_naive = not field.compute and entity.codec.rules(field.path).zone_constraint == "naive"
         if kind in ("datetime", "epoch_seconds") and not (is_instant or is_naive):
             raise BadValue(text, "has no zone; write it like 2026-03-01T09:30Z")
     except Unstorable as fault:

@@ -35,7 +35,7 @@ class Refinable(Generic[Entity]):
 
     def reverse(self) -> Self:
         """Read in the opposite order."""
-        return self._with(self._selection._replace(reverse=not self._selection.reverse))
+        return self._with(self._selection.reversed())
 
     def consistent(self) -> Self:
         """See every acknowledged write. Raises InvalidRequest on a global index, which cannot."""
@@ -125,9 +125,14 @@ class Query(Refinable[Entity], Generic[Result, Entity]):
         """The number of matches. Each is still read, and billed."""
         return run(self._results.count())
 
-    def page(self, size: int, cursor: str | None = None) -> Page[Result]:
-        """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor."""
-        return run(self._results.page(size, cursor))
+    def page(
+        self, size: int, cursor: str | None = None, *, max_read: int | None = None
+    ) -> Page[Result]:
+        """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor.
+
+        It stops, with a cursor, once it has read `max_read` items. The page may then be short.
+        """
+        return run(self._results.page(size, cursor, max_read))
 
     def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.
@@ -163,9 +168,16 @@ class AsyncQuery(Refinable[Entity], Generic[Result, Entity]):
         """The number of matches. Each is still read, and billed."""
         return cast(int, await self._driver.run(self._results.count()))
 
-    async def page(self, size: int, cursor: str | None = None) -> Page[Result]:
-        """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor."""
-        return cast("Page[Result]", await self._driver.run(self._results.page(size, cursor)))
+    async def page(
+        self, size: int, cursor: str | None = None, *, max_read: int | None = None
+    ) -> Page[Result]:
+        """`size` matches from a page's `cursor` or `previous`. Raises InvalidCursor.
+
+        It stops, with a cursor, once it has read `max_read` items. The page may then be short.
+        """
+        return cast(
+            "Page[Result]", await self._driver.run(self._results.page(size, cursor, max_read))
+        )
 
     async def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.

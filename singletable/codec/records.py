@@ -20,6 +20,24 @@ def key_only_attribute(field: str) -> str:
     return f"$in_key.{field}"
 
 
+class Computation(NamedTuple):
+    """How a model's computed field follows from its stored ones, which are all its `inputs`."""
+
+    model: type[BaseModel]
+    name: str
+    inputs: frozenset[str]
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        """Raises Unstorable."""
+        model = self.model.model_construct()
+        vars(model).update((n, values[n]) for n in self.model.model_fields if n in values)
+        try:
+            return getattr(model, self.name)
+        except Exception as error:
+            # Its text may quote a private value.
+            raise Unstorable(f"its property raised {type(error).__name__}", self.name) from None
+
+
 class RecordField(NamedTuple):
     name: str
     attribute: str
@@ -32,10 +50,16 @@ class RecordField(NamedTuple):
     may_lack: bool = False  # a TypedDict's key that is not required
     key_only: bool = False
     within: tuple[str, ...] = ()  # of a nested field that a key names: the fields around it
+    compute: Computation | None = None  # of a computed field, which only a key holds
 
     @property
     def path(self) -> tuple[str, ...]:
         return (*self.within, self.name)
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """The entity's own fields that its value comes from."""
+        return self.compute.inputs if self.compute else frozenset(self.path[:1])
 
     @property
     def is_derived(self) -> bool:
@@ -62,10 +86,15 @@ class RecordField(NamedTuple):
 class Fields(dict[str, RecordField]):
     """A record's fields. A key may also name a nested one: `fields["address.city"]`.
 
-    That has the attribute of its outermost field, and can be None if any around it can.
+    That has the attribute of its outermost field, and can be None if any around it can. An index
+    key may name one of the `computed` fields too.
     """
 
+    computed: Mapping[str, RecordField] = {}
+
     def __missing__(self, dotted: str) -> RecordField:
+        if dotted in self.computed:
+            return self.computed[dotted]
         first, dot, rest = dotted.partition(".")
         outer = self.get(first) if dot else None
         if outer is None:

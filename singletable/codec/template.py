@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from singletable.codec.language import Language, exactly, regex
-from singletable.codec.records import RecordField, value_in
+from singletable.codec.records import Computation, RecordField, value_in
 from singletable.codec.shape import MISMATCH, Shape
 from singletable.codec.slot import Slot
 from singletable.codec.wire import Item, Unstorable, Wire, same
@@ -43,6 +43,7 @@ class Template:
     """The template of a string key. Raises Unstorable if it cannot give sound keys."""
 
     type: KeyType = "S"
+    computed: Mapping[str, Computation] = {}
 
     def __init__(
         self, source: str, fields: Mapping[str, RecordField], *, natural: bool = False
@@ -53,7 +54,8 @@ class Template:
         self.slots = tuple(part for part in self.parts if isinstance(part, Slot))
         self.fields = tuple(dict.fromkeys(slot.field for slot in self.slots))
         # The entity's own fields that it is made from, which hold any nested ones.
-        self.inputs = frozenset(fields[name].path[0] for name in self.fields)
+        self.inputs = frozenset(each for name in self.fields for each in fields[name].inputs)
+        self.computed = {n: compute for n in self.fields if (compute := fields[n].compute)}
         self._is_flat = not any(slot.nested or slot.optional for slot in self.slots)
 
     def _parts(self, fields: Mapping[str, RecordField]) -> list[Part]:
@@ -78,7 +80,7 @@ class Template:
             slot = Slot(name, spec, field.shape.present, follower, self.natural)
         except Unstorable as fault:
             raise fault.under(name) from None
-        slot.nested = bool(field.within)
+        slot.nested = bool(field.within or field.compute)  # so that no read takes it out of a key
         if follower is not None and not follower.startswith("#"):
             if not slot.raw:
                 raise Unstorable('a field must be followed by "#" or end the key', name)
@@ -121,9 +123,14 @@ class Template:
         """The content of the key attribute. Raises Unstorable."""
         if self._is_flat:
             return render_parts(self.parts, values)
-        flat = {name: value_in(values, name) for name in self.fields}
+        flat = {name: self.value_of(name, values) for name in self.fields}
         parts = takewhile(lambda p: isinstance(p, str) or flat[p.field] is not None, self.parts)
         return render_parts([*parts], flat)
+
+    def value_of(self, name: str, values: Mapping[str, Any]) -> Any:
+        """Of one of its fields, from a model's values or a query's. Raises Unstorable."""
+        is_due = name in self.computed and name not in values
+        return self.computed[name](values) if is_due else value_in(values, name)
 
     @property
     def needed_fields(self) -> tuple[str, ...]:
@@ -206,7 +213,8 @@ class ValueTemplate(Template):
         self.natural = False
         self.parts = self.slots = ()
         self.fields = (runs[0][1],)
-        self.inputs = frozenset(field.path[:1])
+        self.inputs = field.inputs
+        self.computed = {field.name: field.compute} if field.compute else {}
 
     @cached_property
     def signature(self) -> tuple[Any, ...]:
@@ -229,7 +237,7 @@ class ValueTemplate(Template):
 
     def render(self, values: Mapping[str, Any]) -> Any:
         try:
-            wire = self.shape.encode(value_in(values, self.fields[0]))
+            wire = self.shape.encode(self.value_of(self.fields[0], values))
         except Unstorable as fault:
             raise fault.under(self.fields[0]) from None
         if self.type not in wire:

@@ -9,7 +9,7 @@ from singletable.compiler.hot_keys import SHARDS, crowding, partition_home, spre
 
 def advise(design: Design, neighbours: Neighbours, findings: Findings) -> None:
     for plan in design.plans.values():
-        if others := neighbours.in_range(plan):
+        if others := [] if plan.through else neighbours.in_range(plan):
             labels = [entity.label for entity in others]
             shown = labels if len(labels) <= 5 else [*labels[:4], f"{len(labels) - 4} others"]
             findings.warning(
@@ -52,5 +52,5 @@ def _check_spread(design: Design, entity: EntityDesign, key: KeyDesign, findings
         + (f"only {listed(dict.fromkeys(kinds))}" if kinds else "constant"),
         f"Its items crowd into few partitions, each good for {limits.PARTITION_WRITE_UNITS:,} "
         f"writes and {limits.PARTITION_READ_UNITS:,} reads a second.",
-        fix if fields else f"{fix}.",
+        (fix if fields else f"{fix}.") + "\nIf it has few items, seldom written, say small=True.",
     )

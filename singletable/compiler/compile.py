@@ -91,6 +91,12 @@ def compile_declarations(table: Table, fix: Fixes = lambda pattern: "") -> Compi
         return Compiled(design, findings.all, None)
     design = design._replace(entities=MappingProxyType(_entities(table, design, shapes, findings)))
     design, patterns = _related(table, design, findings)
+    if any(pattern.each for pattern in patterns):
+        from singletable.compiler.members import with_members
+
+        design = design._replace(
+            entities=MappingProxyType(with_members(design, patterns, findings))
+        )
     rivals = check_collisions(design, patterns, overlaps, findings)
     guards = keyed_guards(design, overlaps, findings)
     design = design._replace(rivals=MappingProxyType(rivals), keyed_guards=guards)
@@ -142,7 +148,7 @@ def _related(
 ) -> tuple[Design, list[PatternDeclaration]]:
     """The design with its relations, and its patterns with those that they imply."""
     if not table.relations:
-        return design, table.patterns
+        return design, table.patterns_with_variants
     # Only a design with relations pays for importing them.
     from singletable.compiler.relation_graph import with_relations
     from singletable.compiler.relations import patterns_of
@@ -188,7 +194,11 @@ def _plans(
             reason = "One would hide the other."
             findings.error("name-clash", pattern.location, summary, reason, "Rename one.")
         elif _are_entities(
-            table, f'"{pattern.name}" reads', pattern.models, pattern.location, findings
+            table,
+            f'"{pattern.name}" reads',
+            pattern.models,
+            pattern.location,
+            Findings() if pattern.variant_of else findings,
         ) and compiled.keys() >= set(pattern.models):
             members = tuple(compiled[model] for model in pattern.models)
             if plan := planner.plan(pattern, members):

@@ -1,6 +1,7 @@
 """The compiled design. The runtime and every emitter read this and nothing else."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from singletable.codec.records import RecordField, value_in
 from singletable.codec.slot import Slot
 from singletable.codec.template import Template, all_fit
 from singletable.codec.untyped import UNTYPED
-from singletable.codec.wire import Item, Wire, comparable, item_size
+from singletable.codec.wire import Item, Unstorable, Wire, comparable, item_size
 from singletable.schema.arguments import Location
 from singletable.schema.keys import Attribute, Provisioned
 from singletable.schema.relations import OnDelete
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 OWNER = "$owner"  # in a derived item: the primary key of the item that it follows from
 GUARD_PREFIX = "$UNIQUE#"
+MEMBER_PREFIX = "$EACH#"
 # Each key of the item that records a table's revision. Earlier releases take it for a guard.
 RECORD_TEXT = f"{GUARD_PREFIX}$revision"
 COUNTS_PREFIX, STAMP_PREFIX = "$children.", "$parent."
@@ -110,17 +112,28 @@ class KeyDesign(NamedTuple):
         return {name for each in self.partition + self.sort for name in each.lossless_fields}
 
     @property
+    def computed(self) -> set[str]:
+        """Those of its fields that the model computes."""
+        return {name for each in self.partition + self.sort for name in each.computed}
+
+    @property
     def inputs(self) -> frozenset[str]:
         """Every field whose change can alter this key."""
         made_from = (name for each in self.partition + self.sort for name in each.inputs)
-        return frozenset((*made_from, *self.when, *(n.partition(".")[0] for n in self.optional)))
+        needed = (name.partition(".")[0] for name in self.optional if name not in self.computed)
+        return frozenset((*made_from, *self.when, *needed))
 
     def includes(self, values: Mapping[str, Any]) -> bool | None:
         """Whether an item belongs in the key's index; None if the values do not tell."""
         for name in self.optional:
+            template = next((t for t in self.partition + self.sort if name in t.computed), None)
             is_known = name in values or name.partition(".")[0] in values
             if is_known and value_in(values, name) is None:
                 return False
+            if template and template.inputs <= values.keys():
+                with suppress(Unstorable):  # rendering the key reports that
+                    if template.value_of(name, values) is None:
+                        return False
         if not meets(self.when, values):
             return False
         return True if self.inputs <= values.keys() else None
@@ -132,9 +145,14 @@ class KeyDesign(NamedTuple):
         """
         return bool(self.includes(values)) and not self.index_design.holds(stored)
 
-    def leaves_out(self, by: Collection[str]) -> bool:
-        """Whether an item that has a value for each of these fields may not be in the index."""
-        return bool(self.when) or not set(self.optional) <= set(by)
+    def leaves_out(self, by: Collection[str], when: When) -> bool:
+        """Whether an item that has a value for each of `by`, and meets `when`, may be left out."""
+        is_met = all(
+            name in when and all(value in admitted for value in when[name])
+            for name, admitted in self.when.items()
+        )
+        valued = (name for name, wanted in when.items() if None not in wanted)
+        return not (is_met and set(self.optional) <= {*by, *valued})
 
 
 class UniqueDesign(NamedTuple):
@@ -180,6 +198,14 @@ class UniqueDesign(NamedTuple):
             names |= {source.name} if isinstance(source, RecordField) else set()
             names |= source.inputs if isinstance(source, Template) else set()
         return frozenset(names)
+
+
+class MemberDesign(NamedTuple):
+    """One `each(...)`, and the key of its member items, in which `field` stands for one member."""
+
+    name: str
+    field: str
+    key: KeyDesign
 
 
 class FillDesign(NamedTuple):
@@ -280,7 +306,7 @@ class ParentDesign(NamedTuple):
 
 
 # Each has a class of its own in runtime/derived.
-DerivedDesign = UniqueDesign | RelationDesign | ParentDesign
+DerivedDesign = UniqueDesign | MemberDesign | RelationDesign | ParentDesign
 
 
 class EntityDesign(NamedTuple):
@@ -301,13 +327,26 @@ class EntityDesign(NamedTuple):
     fills: tuple[FillDesign, ...] = ()
     parents: tuple[RelationDesign, ...] = ()  # the relations in which it is the child
     children: tuple[RelationDesign, ...] = ()  # and the parent, in the order that a delete takes
+    members: Mapping[str, MemberDesign] = {}  # by the pattern that needs them
+    small: bool = False
+
+    @property
+    def member_rules(self) -> dict[str, MemberDesign]:
+        """By their own names, since two patterns may share one."""
+        return {rule.name: rule for rule in self.members.values()}
+
+    @property
+    def rule_names(self) -> set[str]:
+        """Those of the rules that keep derived items."""
+        return {*self.unique, *self.member_rules}
 
     @property
     def derived(self) -> tuple[DerivedDesign, ...]:
         """The rules by which a write of one of its items writes others."""
         counted = tuple(each for each in self.children if each.enforced)
         links = (each for each in self.parents if each.enforced)
-        return (*self.unique.values(), *links, *([ParentDesign(counted)] if counted else []))
+        as_parent = [ParentDesign(counted)] if counted else []
+        return (*self.unique.values(), *self.member_rules.values(), *links, *as_parent)
 
     @property
     def totals(self) -> list[str]:
@@ -410,16 +449,55 @@ class Plan(NamedTuple):
     earliest: date | None = None  # with time buckets: where a query without a lower bound starts
     consistent: bool = False
     relation: str | None = None  # the one that implies it
+    when: Mapping[str, tuple[Any, ...]] = {}
+    constants: tuple[str, ...] = ()  # those of `by` whose one value `when` gives
+    tested: tuple[str, ...] = ()  # arguments besides `by`, which a filter tests
+    optional: tuple[str, ...] = ()  # arguments that a call may give, each with a variant
+    variant_of: str | None = None
+    head: EntityDesign | None = None  # it is read first, and then the others backwards
+    head_order: str | None = None  # the field by which those go
+    through: UniqueDesign | MemberDesign | None = None  # it reads these items, then their owners
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The fields that every call gives."""
+        return (*(name for name in self.by if name not in self.constants), *self.tested)
+
+    @property
+    def tested_when(self) -> When:
+        """The part of `when` that neither its key condition nor its key's own `when` settles."""
+        if not self.when or self.each or self.index_design.name:
+            return {}
+        return {name: wanted for name, wanted in self.when.items() if name not in self.constants}
+
+    @property
+    def is_implied(self) -> bool:
+        """By a relation, or by another pattern's optional field."""
+        return bool(self.relation or self.variant_of)
+
+    @property
+    def each(self) -> str | None:
+        """The argument that is one member of its field."""
+        return self.through.field if isinstance(self.through, MemberDesign) else None
+
+    def field(self, entity: EntityDesign, name: str) -> RecordField:
+        """As an argument has it: for `each`, as one member."""
+        field = entity.codec.fields[name]
+        member = field.shape.present.unformed.member if name == self.each else None
+        return field._replace(shape=member) if member else field
 
     @property
     def keys(self) -> tuple[KeyDesign, ...]:
         """Each entity's key in the plan's index. They share the partition templates."""
+        if isinstance(self.through, MemberDesign):
+            return (self.through.key,)
         return tuple(entity.keys[self.index_design.name] for entity in self.entities)
 
     @property
     def open_slots(self) -> list[Slot]:
         """The shards and time buckets of the partition key that a call does not pin down."""
-        slots = (slot for template in self.keys[0].partition for slot in template.slots)
+        templates = () if self.through else self.keys[0].partition
+        slots = (slot for template in templates for slot in template.slots)
         return [*{slot.signature: slot for slot in slots if slot.field not in self.by}.values()]
 
     @property
@@ -509,6 +587,10 @@ class Design(NamedTuple):
         """Whether the time in its TTL attribute, or a former one, has come. It may not be ours."""
         seconds = self.expiry_of(item, attribute)
         return seconds is not None and seconds <= int(now)
+
+    @property
+    def has_members(self) -> bool:
+        return any(entity.members for entity in self.entities.values())
 
     def shares_keys(self, entity: EntityDesign) -> bool:
         """Whether another entity's item may stand at one of this entity's primary keys."""

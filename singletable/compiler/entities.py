@@ -1,15 +1,18 @@
 """Compiles one entity: its codec, keys, unique values, version and expiry."""
 
 from bisect import bisect_left
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 from singletable.codec import scalars
 from singletable.codec.annotations import Shapes
 from singletable.codec.model import ModelCodec
-from singletable.codec.records import Record
+from singletable.codec.records import Computation, Record, RecordField
 from singletable.codec.shape import Shape
 from singletable.codec.unions import Nullable
 from singletable.codec.wire import Unstorable, path_text
@@ -96,6 +99,8 @@ def compile_entity(
     if _check_role(declared, record, "ttl", scalars.DATETIME, findings):
         _compile_ttl(design, declared, record, findings)
     _check_reserved(design, declared, name, record, findings)
+    if declared.model.model_computed_fields:
+        record.fields.computed = _computed(declared, record, shapes)
     codec = ModelCodec(record)
     compiler = KeyCompiler(design, declared, name, codec, findings)
     keys = compiler.compile()
@@ -103,18 +108,61 @@ def compile_entity(
     entity = EntityDesign(
         declared.model, name, codec, keys, unique, declared.version, declared.ttl, declared.location
     )
-    entity = entity._replace(created=declared.created, updated=declared.updated)
+    entity = entity._replace(
+        created=declared.created, updated=declared.updated, small=declared.small
+    )
     for role in ("created", "updated"):
         if _check_role(declared, record, role, scalars.DATETIME, findings):
             _check_timestamp(entity, role, findings)
     if versioned:
         _check_version(design, entity, findings)
     _check_instants(entity, findings)
+    _check_computed(entity, findings)
     if len(findings.all) > errors_before:
         return None
     if not versioned:
         return entity
     return entity._replace(most_first_version=_most_first_version(design, entity, findings))
+
+
+def _computed(
+    declared: EntityDeclaration, record: Record, shapes: Shapes
+) -> dict[str, RecordField]:
+    """The model's computed fields, but for those of a type that cannot be stored."""
+    model, fields = declared.model, {}
+    inputs = frozenset(record.fields) - {declared.version}
+    for name, info in model.model_computed_fields.items():
+        with suppress(Unstorable, NameError, KeyError):
+            annotation = info.return_type
+            if annotation is PydanticUndefined:
+                wrapped: Any = info.wrapped_property
+                annotation = get_type_hints(getattr(wrapped, "fget", None) or wrapped.func)[
+                    "return"
+                ]
+            described, compute = (
+                FieldInfo.from_annotation(annotation),
+                Computation(model, name, inputs),
+            )
+            field = RecordField(name, f"$computed.{name}", shapes.of(annotation), True, described)
+            fields[name] = field._replace(compute=compute)
+    return fields
+
+
+def _check_computed(entity: EntityDesign, findings: Findings) -> None:
+    fixed = [t for rule in entity.unique.values() for t in rule.templates]
+    fixed += entity.keys[None].templates.values() if None in entity.keys else ()
+    keyed = (t for key in entity.keys.values() for t in key.templates.values())
+    for name in dict.fromkeys(name for each in (*fixed, *keyed) for name in each.computed):
+        if any(name in each.computed for each in fixed):
+            reason, fix = "It is in the primary key, or in a unique value.", "Store it as a field."
+        elif any(f.shape.present.is_encrypted for f in entity.codec.fields.values()):
+            reason, fix = "It could give an encrypted field away.", "Store it as a field."
+        elif not isinstance(entity.model.model_computed_fields[name].wrapped_property, property):
+            reason, fix = "A cached value would outlive a change of the model.", "Use @property."
+        else:
+            continue
+        summary = f"{entity.label}.{name} is computed, and cannot be in this key"
+        findings.error("invalid-key", entity.location, summary, reason, fix)
 
 
 def _check_role(

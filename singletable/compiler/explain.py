@@ -3,7 +3,8 @@
 from math import prod
 
 from singletable.codec.template import Template
-from singletable.compiler.design import KeyDesign, Plan
+from singletable.compiler.design import KeyDesign, Plan, When
+from singletable.compiler.findings import listed
 from singletable.compiler.intervals import Interval, hull, point, prefixed
 from singletable.compiler.key_conditions import is_covered, leading_parts
 
@@ -23,11 +24,34 @@ def key_condition(plan: Plan) -> str:
 
 def key_terms(plan: Plan) -> list[str]:
     index, key = plan.index_design, plan.keys[0]
+    if plan.through and not plan.each:
+        return [f'the guard of unique "{plan.through.name}"']
     fixed = list(key.templates.items())[: len(index.partition) + plan.fixed_sort]
     terms = [f"{name} = {template}" for name, template in fixed]
     if plan.range is not None or (index.sort and not plan.whole_partition):
         terms += _sort_terms(plan, index.sort[plan.fixed_sort].name)
     return terms
+
+
+def remarks(plan: Plan) -> list[str]:
+    """What it does besides its key condition and fan-out, each as a phrase."""
+    found = [f"only while {' and '.join(_tests(plan.when))}"] if plan.when else []
+    if plan.through:
+        found.append(f"then reads {'their owners' if plan.each else 'its owner'}")
+    if plan.head:
+        found.append(f"{plan.head.label} first, then from the highest {plan.head_order} down")
+    if plan.tested:
+        found.append(f"filters by {listed(plan.tested)}")
+    if plan.optional:
+        found.append(
+            f"{'filters by' if plan.variant_of else 'also takes'} {listed(plan.optional)}, if given"
+        )
+    return found
+
+
+def request_count(plan: Plan) -> int:
+    """The least that one call takes, in one table and time bucket."""
+    return shard_count(plan) + bool(plan.through)
 
 
 def _sort_terms(plan: Plan, name: str) -> list[str]:
@@ -60,8 +84,11 @@ def fan_out(plan: Plan) -> str | None:
 
 def membership(key: KeyDesign) -> str | None:
     """When an item is in the index, such as `status is 'open'`; None if always."""
-    terms = [
+    return " and ".join(_tests(key.when) + [f"{n} is not None" for n in key.optional]) or None
+
+
+def _tests(when: When) -> list[str]:
+    return [
         f"{name} is {' or '.join(repr(getattr(v, 'value', v)) for v in values)}"
-        for name, values in key.when.items()
+        for name, values in when.items()
     ]
-    return " and ".join(terms + [f"{name} is not None" for name in key.optional]) or None

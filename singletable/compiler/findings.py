@@ -38,12 +38,19 @@ def key_declaration(
     index: str | None,
     spelt: Callable[[str], str] = lambda template: json.dumps(template, ensure_ascii=False),
     name: str = "Key",
+    when: Iterable[tuple[str, Sequence[object]]] = (),
 ) -> str:
     """`Key(...)` with these templates, as a model would have it."""
     sides = ([*map(spelt, side)] for side in (partition, sort) if side)
     arguments = [side[0] if len(side) == 1 else f"({', '.join(side)})" for side in sides]
     if index:
         arguments.append(f"index={json.dumps(index)}")
+    tests = []
+    for field, values in when:
+        texts = ", ".join(spelt(each) if isinstance(each, str) else repr(each) for each in values)
+        tests.append(f"{spelt(field)}: {f'{{{texts}}}' if values[1:] else texts}")
+    if tests:
+        arguments.append(f"when={{{', '.join(tests)}}}")
     return f"{name}({', '.join(arguments)})"
 
 

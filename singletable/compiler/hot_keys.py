@@ -23,6 +23,7 @@ class NewKey:
     index: str | None
     partition: tuple[str, ...]
     sort: tuple[str, ...]
+    when: tuple[tuple[str, tuple[object, ...]], ...] = ()  # with values that a literal can spell
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,19 @@ def spreading_fields(entity: EntityDesign, index: IndexDesign) -> list[str]:
 
 
 def many_valued(entity: EntityDesign, names: Sequence[str]) -> list[str]:
-    """Those of the fields by which a shard can be picked, the best first."""
+    """Those of the fields by which a shard can be picked, the best first.
+
+    One that is named as an id is best: `order_id` has more values than `line_no` or `locale`.
+    """
     kinds = {name: entity.codec.fields[name].shape.present.kind for name in names}
-    return [name for kind in MANY_VALUED for name in names if kinds[name] == kind]
+    fit = [name for kind in MANY_VALUED for name in names if kinds[name] == kind]
+    return sorted(fit, key=lambda name: not (kinds[name] == "uuid" or f"_{name}".endswith("_id")))
 
 
 def crowding(entity: EntityDesign, names: Iterable[str]) -> list[str] | None:
     """What each field is, if a partition key of just those has too few values to spread a load."""
+    if entity.small:
+        return None
     shapes = (entity.codec.fields[name].shape.present for name in names)
     kinds = ["a time" if shape.is_day_or_instant else few_values(shape) for shape in shapes]
     return [kind for kind in kinds if kind] if all(kinds) else None

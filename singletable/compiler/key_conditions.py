@@ -5,8 +5,9 @@ from typing import Any
 
 from singletable.codec.slot import Slot
 from singletable.codec.template import Part, Template
-from singletable.compiler.design import EntityDesign, IndexDesign, KeyDesign
+from singletable.compiler.design import EntityDesign, IndexDesign, KeyDesign, When
 from singletable.compiler.findings import listed
+from singletable.compiler.keys import wanted_values
 from singletable.schema.table import PatternDeclaration
 
 
@@ -92,34 +93,82 @@ def _asked_signature(key: KeyDesign, by: Collection[str], range: str | None) -> 
     return tuple(signature)
 
 
+def wanted_by(pattern: PatternDeclaration, entity: EntityDesign) -> When:
+    """The pattern's `when`, as values of the entity's fields."""
+    return {name: wanted_values(entity.codec, name, each) for name, each in pattern.when.items()}
+
+
+def constants_in(sparse: When, when: When) -> tuple[str, ...]:
+    """The fields of `when` that a key's own, `sparse`, does not settle. The key must hold them."""
+    settled = {n for n, each in sparse.items() if n in when and all(v in when[n] for v in each)}
+    return tuple(name for name in when if name not in settled)
+
+
+def asked_of(
+    index: IndexDesign, pattern: PatternDeclaration, entities: Sequence[EntityDesign]
+) -> tuple[str, ...]:
+    """The fields that the key condition must fix: its `by`, and what its `when` adds there."""
+    if not pattern.when:
+        return pattern.by
+    constants = (constants_in(e.keys[index.name].when, wanted_by(pattern, e)) for e in entities)
+    return (*pattern.by, *dict.fromkeys(name for each in constants for name in each))
+
+
+def _why_not_when(key: KeyDesign, when: When, by: Collection[str]) -> str | None:
+    for name, wanted in when.items():
+        if name in key.when and not all(value in key.when[name] for value in wanted):
+            return f"its when= leaves out some values of {name}"
+        if name in by and (len(wanted) > 1 or wanted[0] is None):
+            return f"its key has no when= for {name}"
+    return None
+
+
 def refusal(
     index: IndexDesign, pattern: PatternDeclaration, entities: Sequence[EntityDesign]
 ) -> str | None:
     """Why no key condition on the index reaches just the pattern's items; None if one does."""
     if pattern.consistent and index.is_global:
         return "a global index has no consistent reads"
-    for entity in entities:
-        if index.name not in entity.keys:
-            return f"{entity.label} has no key there"
-        key = entity.keys[index.name]
-        if pattern.relation and key.leaves_out(pattern.by):
-            return "its key leaves some children out"
-        if reason := why_not(key, pattern.by, pattern.range):
+    if absent := [entity.label for entity in entities if index.name not in entity.keys]:
+        return f"{absent[0]} has no key there"
+    by, keys = asked_of(index, pattern, entities), [e.keys[index.name] for e in entities]
+    for entity, key in zip(entities, keys, strict=True):
+        when, ordered = wanted_by(pattern, entity), pattern.range_of(entity.model)
+        if pattern.is_implied and key.leaves_out((*by, *filter(None, [ordered])), when):
+            return "its key leaves some items out"
+        if reason := _why_not_when(key, when, by) or why_not(key, by, ordered):
             return reason if len(entities) == 1 else f"for {entity.label}, {reason}"
     if len(entities) == 1:
         return None
-    keys = [entity.keys[index.name] for entity in entities]
-    return why_not_together(keys, pattern.by, pattern.range)
+    if pattern.head is None:
+        return why_not_together(keys, by, pattern.range)
+    head = keys.pop([entity.model for entity in entities].index(pattern.head))
+    reason = why_not_together([head, *keys], by, None) or why_not_together(keys, by, pattern.range)
+    if not (reason or all(_follows(head, key, by) for key in keys)):
+        return f"the sort key of {pattern.head.__name__} is not above the others'"
+    return reason
+
+
+def _follows(last: KeyDesign, first: KeyDesign, by: Collection[str]) -> bool:
+    """Whether, under the same arguments, each sort key of the one is above each of the other."""
+    if len(last.sort) != 1:
+        return False
+    runs = (leading_parts(key.sort[0], by) for key in (last, first))
+    for above, below in zip(*runs, strict=False):
+        if isinstance(above, str) and isinstance(below, str) and above != below:
+            return above > below and not above.startswith(below)
+        if getattr(above, "signature", above) != getattr(below, "signature", below):
+            return False
+    return False
 
 
 def unordered_slot(
     index: IndexDesign, pattern: PatternDeclaration, entities: Sequence[EntityDesign]
 ) -> Slot | Template | None:
     """The range's slot in an index that has no refusal, if a member's does not sort."""
-    if pattern.range is None:
-        return None
-    slots = (unsortable(entity.keys[index.name], pattern.by) for entity in entities)
-    return next(filter(None, slots), None)
+    by = asked_of(index, pattern, entities)
+    ordered = (each for each in entities if pattern.range_of(each.model))
+    return next(filter(None, (unsortable(each.keys[index.name], by) for each in ordered)), None)
 
 
 def serves(

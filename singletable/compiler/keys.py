@@ -11,7 +11,7 @@ from singletable.codec.shape import Shape
 from singletable.codec.slot import CASES, Slot
 from singletable.codec.template import Template, UnknownField, ValueTemplate, as_literal
 from singletable.codec.wire import Unstorable, path_text, text_size
-from singletable.compiler.design import Design, IndexDesign, KeyDesign, When
+from singletable.compiler.design import Design, EntityDesign, IndexDesign, KeyDesign, When
 from singletable.compiler.findings import Findings, listed, nearest
 from singletable.schema.arguments import Location
 from singletable.schema.keys import Attribute, Key
@@ -39,6 +39,14 @@ def slot_source(field: str, templates: Iterable[Template], *, hashed: bool = Tru
     kept = (*CASES, "sha256") if hashed else (*CASES,)
     formats = [name for name in (first.spec.split(":") if first else ()) if name in kept]
     return f"{{{':'.join([field, *formats])}}}"
+
+
+def templates_for_case(entities: Sequence[EntityDesign]) -> list[Template]:
+    """Those that say when two values of a field are the same, the surest first."""
+    unique = [rule.template for entity in entities for rule in entity.unique.values()]
+    keys = [key for entity in entities for key in entity.keys.values()]
+    keys.sort(key=lambda key: key.index_design.name is not None)
+    return [*unique, *(template for key in keys for template in key.templates.values())]
 
 
 def is_free_text(template: Template) -> bool:
@@ -234,7 +242,7 @@ class KeyCompiler:
             if not holders:
                 reason = "No key gives it back: a case, a digest, a shard or a bucket cannot."
                 fix = f'Put "{{{name}}}" in a key, or remove key_only=True.'
-            elif has_value and all(key.leaves_out(()) for key in holders):
+            elif has_value and all(key.leaves_out((), {}) for key in holders):
                 reason = "An item that is not in the index would lose it."
                 fix = "Make it optional, with the default None."
             elif name in (self.declared.version, self.declared.ttl):

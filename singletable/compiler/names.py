@@ -111,7 +111,9 @@ def check_names(design: Design, findings: Findings) -> None:
         check_arguments(entity.primary.fields, CALL_OPTIONS, entity.location)
     for plan in design.plans.values():
         claim(plan.name, f'pattern "{plan.name}"', plan.location)
-        check_arguments(plan.by, ("consistent",) if plan.one else (), plan.location)
+        check_arguments(
+            (*plan.arguments, *plan.optional), ("consistent",) if plan.one else (), plan.location
+        )
 
 
 def singular(noun: str) -> str:

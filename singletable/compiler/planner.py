@@ -1,7 +1,9 @@
 """Picks the index that answers each access pattern, and checks that it holds all that is read."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from singletable.codec.annotations import Shapes
 from singletable.codec.model import ModelCodec
@@ -10,8 +12,8 @@ from singletable.compiler import key_conditions
 from singletable.compiler.collisions import Neighbours
 from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan
 from singletable.compiler.entities import compile_record
-from singletable.compiler.explain import membership
-from singletable.compiler.findings import Findings, listed, nearest
+from singletable.compiler.explain import membership, shard_count
+from singletable.compiler.findings import Fault, Findings, listed, nearest
 from singletable.compiler.names import is_public_name
 from singletable.schema.table import PatternDeclaration
 
@@ -81,36 +83,52 @@ def unreadable(
     )
 
 
-def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
-    index = plan.index_design
-    if index.projection == "ALL":
-        return
-    type_attribute = str(design.type_attribute)
-    for entity in plan.entities:
-        fields = entity.codec.fields
-        wanted = [name for name in (plan.returns or entity.codec).fields if name in fields]
-        unread = [fields[name] for name in wanted if not readable(design, entity, index, name)]
+def fields_read(plan: Plan, entity: EntityDesign) -> list[str]:
+    """Those that it returns, or may filter by."""
+    filtered = (name.partition(".")[0] for name in plan.optional if plan.variant_of)
+    names = dict.fromkeys((*(plan.returns or entity.codec).fields, *filtered))
+    return [name for name in names if name in entity.codec.fields]
+
+
+class Unprojected(NamedTuple):
+    """Attributes that a plan needs, and its index lacks."""
+
+    attributes: list[str]
+    reason: str
+    are_fields: bool = False
+
+
+def unprojected(design: Design, plan: Plan, entity: EntityDesign) -> Iterator[Unprojected]:
+    """All that a read of the entity lacks, its own fields first."""
+    index, fields, wanted = plan.index_design, entity.codec.fields, fields_read(plan, entity)
+    if unread := [fields[name] for name in wanted if not readable(design, entity, index, name)]:
         lacking = [entity.keys_holding(f.name)[0] if f.key_only else f.attribute for f in unread]
         reason = "A field that is not read would take its default, and could be saved so."
-        fix = "Add that to the index's projection, or give the pattern a smaller returns= model."
-        if plan.relation or not lacking:
-            fix = "Add that to the index's projection."
-        if not lacking:
-            inputs = entity.fill_inputs(entity.attributes_of(wanted))
-            if unseen := unreadable(design, entity, index, inputs):
-                lacking, reason = unseen, "A fill needs that to read older items."
-            elif entity.ttl and not design.projects(index, str(design.ttl_attribute)):
-                lacking, reason = [str(design.ttl_attribute)], "Expired items would be returned."
-            elif design.shares_keys(entity) and not design.projects(index, type_attribute):
-                lacking, reason = [type_attribute], "Its keys do not tell its type."
-        if lacking:
+        yield Unprojected(lacking, reason, are_fields=True)
+    if unseen := unreadable(
+        design, entity, index, entity.fill_inputs(entity.attributes_of(wanted))
+    ):
+        yield Unprojected(unseen, "A fill needs that to read older items.")
+    if entity.ttl and not design.projects(index, str(design.ttl_attribute)):
+        yield Unprojected([str(design.ttl_attribute)], "Expired items would be returned.")
+    if design.shares_keys(entity) and not design.projects(index, str(design.type_attribute)):
+        yield Unprojected([str(design.type_attribute)], "Its keys do not tell its type.")
+
+
+def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
+    for entity in plan.entities if plan.index_design.projection != "ALL" else ():
+        if lacking := next(unprojected(design, plan, entity), None):
             summary = (
-                f'"{plan.name}" reads {entity.label} from {index.label}, '
-                f"which does not project {listed(lacking)}"
+                f'"{plan.name}" reads {entity.label} from {plan.index_design.label}, '
+                f"which does not project {listed(lacking.attributes)}"
             )
-            findings.error("missing-projection", plan.location, summary, reason, fix)
+            fix = "Add that to the index's projection"
+            if lacking.are_fields and not plan.relation:
+                fix += ", or give the pattern a smaller returns= model"
+            findings.error("missing-projection", plan.location, summary, lacking.reason, f"{fix}.")
 
 
+NO_WASTE = (False, False, False, 1)
 Entities = tuple[EntityDesign, ...]
 Fixes = Callable[[PatternDeclaration], str]  # what to change so that a pattern is served
 
@@ -120,28 +138,101 @@ def plan_in(
 ) -> Plan:
     """For an index that serves the pattern."""
     keys = [entity.keys[index.name] for entity in entities]
+    by = key_conditions.asked_of(index, pattern, entities)
     in_partition = {name for t in keys[0].partition for name in t.used_fields}
+    plan = _plan_by(by, index, pattern, entities)
     whole_partition = (
         len(entities) > 1
-        and pattern.range is None
-        and in_partition.issuperset(pattern.by)
+        and plan.range is None
+        and in_partition.issuperset(by)
         and not neighbours.in_partition(keys[0], entities)
     )
+    fixed = 0 if whole_partition else key_conditions.fixed_sort(keys, by)
+    return plan._replace(fixed_sort=fixed, whole_partition=whole_partition)
+
+
+def _plan_by(
+    by: tuple[str, ...], index: IndexDesign, pattern: PatternDeclaration, entities: Entities
+) -> Plan:
+    """`by` are the fields that its key condition fixes."""
     return Plan(
         pattern.name,
         entities,
         index,
-        pattern.by,
-        pattern.range,
+        by,
+        None if pattern.head else pattern.range,
         pattern.one,
         None,
-        0 if whole_partition else key_conditions.fixed_sort(keys, pattern.by),
-        whole_partition,
+        0,
+        False,
         pattern.location,
         earliest=pattern.earliest,
         consistent=pattern.consistent,
         relation=pattern.relation,
+        when=key_conditions.wanted_by(pattern, entities[0]),
+        constants=tuple(name for name in by if name not in pattern.by),
+        tested=tuple(name for name in pattern.by if name not in by),
+        optional=pattern.optional,
+        variant_of=pattern.variant_of,
+        head=next((each for each in entities if each.model is pattern.head), None),
+        head_order=pattern.range if pattern.head else None,
     )
+
+
+def plan_without_index(
+    design: Design, pattern: PatternDeclaration, entities: Entities
+) -> Plan | None:
+    """For a pattern that member items answer, or `get` or `get_by` could. None for any other."""
+    entity, fields = entities[0], entities[0].codec.fields
+    if pattern.each:
+        rule = entity.members.get(pattern.name)
+        return rule and _plan_by(pattern.by, design.primary, pattern, entities)._replace(
+            through=rule
+        )
+    if entities[1:] or pattern.range or pattern.index_name or pattern.relation:
+        return None
+    when = key_conditions.wanted_by(pattern, entity)
+    rules = [r for r in entity.unique.values() if r.names_owner and r.when in ({}, when)]
+    for unique in (None, *rules):
+        by = unique.fields if unique else entity.primary.fields
+        tested = (fields[name] for name in pattern.by if name not in by)
+        if {*by} <= {*pattern.by} and not any(
+            f.compute or f.shape.present.is_packed for f in tested
+        ):
+            plan = _plan_by(by, design.primary, pattern, entities)
+            return plan._replace(
+                through=unique, fixed_sort=len(design.primary.sort) if unique else 0
+            )
+    return None
+
+
+def _contradictions(pattern: PatternDeclaration, entities: Entities) -> Iterator[Fault]:
+    """Of a pattern whose fields all exist."""
+    roles = Counter([*pattern.by, *pattern.when, *pattern.optional, pattern.range])
+    for name in (name for name, count in roles.items() if count > 1):
+        yield f"{name} is in two of by=, range=, when= and optional=.", "Remove one of the two."
+    if pattern.range is not None and pattern.one:
+        yield f"{pattern.range} has no range to ask for if one=True.", "Remove one of the two."
+    for entity in entities:
+        for name in (*pattern.when, *pattern.optional):
+            field = entity.codec.fields[name]
+            if (
+                field.compute
+                or field.shape.present.is_packed
+                or (field.within and name in pattern.when)
+            ):
+                reason = f"{name} is computed, nested, compressed or encrypted."
+                yield reason, "Give when= and optional= fields that are stored as they are."
+        for name, wanted in key_conditions.wanted_by(pattern, entity).items():
+            if not wanted:
+                yield (
+                    f"{name} can never be {pattern.when[name]!r}.",
+                    "Give a value that it can have.",
+                )
+        if entity.model is pattern.head and not (entities[1:] and pattern.range):
+            yield "head= comes before other entities, which go by range=.", "Name those too."
+        if entity.model is pattern.head and (pattern.when or pattern.optional):
+            yield "when= and optional= would test its head too.", "Remove those, or head=."
 
 
 def is_sound(
@@ -150,20 +241,21 @@ def is_sound(
     """Whether its arguments agree with each other, its entities and the table."""
     errors_before = len(findings.all)
     wrong = f'pattern "{pattern.name}" is wrong'
-    if not (pattern.relation or is_public_name(pattern.name)):
+    if not (pattern.is_implied or is_public_name(pattern.name)):
         reason = "Its name becomes a method of the generated client."
         findings.error("invalid-name", pattern.location, wrong, reason, "Use a public Python name.")
-    if pattern.range is not None and (pattern.range in pattern.by or pattern.one):
-        reason = f"{pattern.range} has no range to ask for if it is in by=, or one=True."
-        findings.error("invalid-pattern", pattern.location, wrong, reason, "Remove one of the two.")
     for entity in entities:
-        for name in pattern.by if pattern.range is None else (*pattern.by, pattern.range):
+        ordered = filter(None, [pattern.range_of(entity.model)])
+        for name in (*pattern.by, *ordered, *pattern.when, *pattern.optional):
             if entity.codec.fields.find(name) is None:
                 summary = f'{entity.label} has no field "{name}"'
                 fix = nearest(str(name), entity.codec.fields)
                 findings.error(
                     "unknown-field", pattern.location, summary, f'"{pattern.name}" names it.', fix
                 )
+    is_known = len(findings.all) == errors_before
+    if is_known and (fault := next(_contradictions(pattern, entities), None)):
+        findings.error("invalid-pattern", pattern.location, wrong, *fault)
     if pattern.index_name is not None and pattern.index_name not in design.indexes:
         summary = f'"{pattern.name}" names the unknown index "{pattern.index_name}"'
         fix = nearest(pattern.index_name, design.indexes)
@@ -176,6 +268,15 @@ def is_sound(
             "invalid-pattern", pattern.location, wrong, reason, "Remove index= or consistent=."
         )
     return len(findings.all) == errors_before
+
+
+def missed_by(index: IndexDesign, pattern: PatternDeclaration, entities: Entities) -> Entities:
+    """Those of which an index that serves the pattern leaves out some items that it asks for."""
+    return tuple(
+        each
+        for each in entities
+        if each.keys[index.name].leaves_out(pattern.by, key_conditions.wanted_by(pattern, each))
+    )
 
 
 class Planner:
@@ -194,22 +295,63 @@ class Planner:
         self.fix = fix
 
     def plan(self, pattern: PatternDeclaration, entities: Entities) -> Plan | None:
-        index = (
-            self.choose(pattern, entities)
-            if is_sound(self.design, pattern, entities, self.findings)
-            else None
-        )
-        if index is None:
+        # The pattern that implies a variant, and `with_members`, have said what is wrong.
+        told = Findings() if pattern.variant_of or pattern.each else self.findings
+        if not is_sound(self.design, pattern, entities, told):
             return None
-        returns = compile_returns(self.design, pattern, entities, self.shapes, self.findings)
-        plan = plan_in(index, pattern, entities, self.neighbours)._replace(returns=returns)
+        self._check_head(pattern, entities)
+        plan = self._direct(pattern, entities)
+        if not (plan or pattern.each) and (index := self.choose(pattern, entities)):
+            plan = plan_in(index, pattern, entities, self.neighbours)
+        if plan is None:
+            return None
+        returns = compile_returns(
+            self.design,
+            pattern,
+            entities,
+            self.shapes,
+            told if pattern.variant_of else self.findings,
+        )
+        plan = plan._replace(returns=returns)
         self._check_earliest(pattern, plan)
         check_projection(self.design, plan, self.findings)
         return plan
 
+    def _direct(self, pattern: PatternDeclaration, entities: Entities) -> Plan | None:
+        """For a pattern that needs no index. One that answers it in one request is still better."""
+        plan = plan_without_index(self.design, pattern, entities)
+        for index in self.design.all_indexes if plan and not pattern.each else ():
+            if key_conditions.serves(index, pattern, entities):
+                other = plan_in(index, pattern, entities, self.neighbours)
+                if self._waste(pattern, other) == NO_WASTE and not missed_by(
+                    index, pattern, entities
+                ):
+                    return other
+        return plan
+
+    def _waste(self, pattern: PatternDeclaration, plan: Plan) -> tuple[bool, bool, bool, int]:
+        """What speaks against a plan that the user has no say in, the worst first."""
+        returns = compile_returns(self.design, pattern, plan.entities, self.shapes, Findings())
+        plan = plan._replace(returns=returns)
+        is_lacking = any(
+            next(unprojected(self.design, plan, each), None)
+            for each in plan.entities
+            if plan.index_design.projection != "ALL"
+        )
+        has_buckets = any(slot.bucket for slot in plan.open_slots)
+        return is_lacking, bool(self.neighbours.in_range(plan)), has_buckets, shard_count(plan)
+
+    def _check_head(self, pattern: PatternDeclaration, entities: Entities) -> None:
+        for head in (each for each in entities if each.model is pattern.head):
+            ids = [head.primary.fields, *(rule.fields for rule in head.unique.values())]
+            if not any({*each} <= {*pattern.by} for each in ids):
+                summary = f'pattern "{pattern.name}" is wrong'
+                reason, fix = "Its head= must be one item.", f"Give by= {listed(ids[0])}."
+                self._error("invalid-pattern", pattern, summary, reason, fix)
+
     def _check_earliest(self, pattern: PatternDeclaration, plan: Plan) -> None:
         wrong, earliest = f'pattern "{pattern.name}" is wrong', pattern.earliest
-        if earliest and not any(slot.bucket for slot in plan.open_slots):
+        if earliest and not pattern.variant_of and not any(slot.bucket for slot in plan.open_slots):
             reason = "earliest= says where its time buckets start, and it reads none."
             self._error("invalid-pattern", pattern, wrong, reason, "Remove it.")
         elif isinstance(earliest, datetime) and earliest.utcoffset() is None:
@@ -241,7 +383,10 @@ class Planner:
                 self.fix(pattern),
             )
             return None
-        if named or pattern.relation or sorting[0].name is None:
+        if pattern.is_implied:
+            plans = (plan_in(index, pattern, entities, self.neighbours) for index in sorting)
+            return min(plans, key=lambda plan: self._waste(pattern, plan)).index_design
+        if named or sorting[0].name is None:
             return sorting[0]
         return sorting[0] if self._is_clear_choice(pattern, entities, sorting) else None
 
@@ -254,13 +399,12 @@ class Planner:
             reason = "They may give another order, so the choice is yours."
             self._error("ambiguous-index", pattern, summary, reason, fix)
             return False
-        for entity in entities:
+        for entity in missed_by(indexes[0], pattern, entities)[:1]:
             key = entity.keys[indexes[0].name]
-            if key.leaves_out(pattern.by):
-                summary = f'"{pattern.name}" would miss some items of {entity.label}'
-                reason = f"Only {indexes[0].label} serves it, for items where {membership(key)}."
-                self._error("sparse-index", pattern, summary, reason, f"If that is meant: {fix}")
-                return False
+            summary = f'"{pattern.name}" would miss some items of {entity.label}'
+            reason = f"Only {indexes[0].label} serves it, for items where {membership(key)}."
+            self._error("sparse-index", pattern, summary, reason, f"If that is meant: {fix}")
+            return False
         return True
 
     def _unserved(
@@ -274,7 +418,8 @@ class Planner:
         )
         labels = listed(entity.label for entity in entities)
         ordered = f", ordered by {pattern.range}" if pattern.range else ""
-        reasons = [f"It looks {labels} up by {listed(pattern.by)}{ordered}."]
+        tested = f", and tests {listed(pattern.when)}" if pattern.when else ""
+        reasons = [f"It looks {labels} up by {listed(pattern.by)}{ordered}{tested}."]
         reasons += [f"Not {index.label}: {refusal}." for index, refusal in refusals]
         self._error(
             "unserved-pattern",

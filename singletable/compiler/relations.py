@@ -26,7 +26,7 @@ NUMBERS = ("int", "decimal")  # a float's digits would soon pass the 38 that Dyn
 
 
 def patterns_of(table: Table) -> list[PatternDeclaration]:
-    """Those that it declares, and then the one that each relation implies."""
+    """Its own, and then the one that each relation implies."""
     declared = {each.model: each for each in table.entities}
     implied = []
     for relation in table.relations:
@@ -39,7 +39,7 @@ def patterns_of(table: Table) -> list[PatternDeclaration]:
             )
             if {*by} <= relation.child.model_fields.keys():
                 implied.append(pattern._replace(relation=relation.name))
-    return [*table.patterns, *implied]
+    return [*table.patterns_with_variants, *implied]
 
 
 def _key_fields(entity: EntityDeclaration) -> list[str]:
@@ -180,6 +180,8 @@ def _faults_of_total(
         holders = [attribute for attribute, each in key.templates.items() if name in each.inputs]
         if name in key.inputs and (holders != [field.attribute] or name in key.when):
             reason = f"DynamoDB adds to {name}, and cannot rewrite a key that is made from it."
+            if any(each.computed for each in key.templates.values()):
+                yield f"{reason} A computed field may be.", "Store that as a field."
             yield (
                 reason,
                 f'Key an index by the number itself: sk=Attribute("{field.attribute}", "N").',

@@ -13,15 +13,23 @@ from singletable.designer.judge import Judge, Keys, fewest
 from singletable.designer.search import TABLE, Domains, Search, connected
 from singletable.designer.workload import Query, Workload
 
+PRECISION = 10**6  # of a rate a second
 TOO_MANY = f"DynamoDB allows {limits.GLOBAL_INDEXES} global indexes. Give up a pattern."
 
 
 class Allocation:
     """`problems` has, by pattern, why it was left out. `positions` has the others' indexes."""
 
-    def __init__(self, workload: Workload, weights: Mapping[str, int], budget: int) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        writes: Mapping[str, float],
+        reads: Mapping[str, float],
+        budget: int,
+    ) -> None:
         self._workload, self._judge, self._queries = workload, Judge(workload), workload.queries
-        self.indexes = [*workload.design.all_indexes, *workload.addable]
+        self.indexes = sorted(workload.design.all_indexes, key=lambda index: index.name or "")
+        self.indexes += workload.addable
         self._declared = len(workload.design.all_indexes)
         self.problems = dict(workload.obstacles)
         self.keys: dict[str | None, Keys] = {}
@@ -38,12 +46,30 @@ class Allocation:
             name: sum(1 << at for at, index in enumerate(self.indexes) if index.name in entity.keys)
             for name, entity in workload.entities.items()
         }
-        self.search = Search(
-            [query.members for query in self._queries], weights, already_in, kinds, budget
-        )
+        weights = {name: round(rate * PRECISION) for name, rate in writes.items()}
+        members, off_table = [query.members for query in self._queries], self._off_table(reads)
+        self.search = Search(members, weights, off_table, already_in, kinds, budget)
         self._domains = self._first_domains()
         self._forbid_pairs()
         self._allocate()
+
+    def _off_table(self, reads: Mapping[str, float]) -> list[int]:
+        """One number holds the order: a pattern's reads, that it is one, and its parent's place."""
+        ids = self._workload.ids
+        longest = max(map(len, ids.values()), default=0)
+        nearness = [
+            sum(
+                next((longest - at for at, f in enumerate(ids[name]) if f in query.pattern.by), 0)
+                for name in query.members
+            )
+            for query in self._queries
+        ]
+        one = sum(nearness) + 1
+        read = one * (len(nearness) + 1)
+        return [
+            read * round(reads.get(query.name, 0) * PRECISION) + one + near
+            for query, near in zip(self._queries, nearness, strict=True)
+        ]
 
     def _fits(self, position: int, patterns: Sequence[int]) -> bool:
         index = self.indexes[self.search.kinds[position]]
@@ -83,7 +109,8 @@ class Allocation:
         if local := [index.label for index in self.indexes if index.local]:
             opening += f" (or a key that you declare in {listed(local)})"
         for name, entity in zip(query.members, self._workload.members(query), strict=True):
-            lacking = [each for each in query.fields if each not in self._workload.ids[name]]
+            asked = (*query.fields_of(name), *query.when)
+            lacking = [each for each in asked if each not in self._workload.ids[name]]
             if lacking and None not in entity.keys:
                 return (
                     f"{opening}, and the id of {entity.label} lacks {listed(lacking)}. Give up "

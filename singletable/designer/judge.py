@@ -7,7 +7,9 @@ from typing import TypeVar
 from singletable.codec.template import Template
 from singletable.codec.wire import Unstorable
 from singletable.compiler.collisions import Neighbours, Overlaps
-from singletable.compiler.design import IndexDesign, KeyDesign
+from singletable.compiler.design import IndexDesign, KeyDesign, Plan, When
+from singletable.compiler.explain import shard_count
+from singletable.compiler.hot_keys import shard_slots
 from singletable.compiler.key_conditions import serves
 from singletable.compiler.keys import optional_fields
 from singletable.compiler.planner import plan_in
@@ -26,6 +28,16 @@ def fewest(things: Sequence[Thing], is_enough: Callable[[list[Thing]], bool]) ->
         if is_enough(rest := [each for each in kept if each is not thing]):
             kept = rest
     return kept
+
+
+def _sparse(queries: Sequence[Query], declared: Sequence[KeyDesign]) -> When:
+    """The `when` of new keys that leaves out each item that none of the patterns asks for."""
+    tests = [*(query.when for query in queries), *(key.when for key in declared)]
+    shared = (name for name in sorted(tests[0]) if all(name in each for each in tests))
+    return {
+        name: tuple(sorted({repr(v): v for each in tests for v in each[name]}.values(), key=repr))
+        for name in shared
+    }
 
 
 class Judge:
@@ -88,10 +100,14 @@ class Judge:
         # Those with the least choice go first.
         groups.sort(key=lambda group: (declared.keys().isdisjoint(group[0]), -len(group[0])))
         for names, own in groups:
-            if any(name not in declared and not self._has_room(index, name, own) for name in names):
+            sparse = (
+                _sparse(own, [declared[n] for n in names if n in declared]) if index.name else {}
+            )
+            parts = [part for query in own for part in query.parts(sparse)]
+            if any(n not in declared and not self._has_room(index, n, parts) for n in names):
                 return None
             layouts = self._layouts.candidates(
-                index, names, own, declared, plainest_first=plainest_first
+                index, names, parts, declared, plainest_first=plainest_first
             )
             tries = [(sources, served) for sources in layouts]
             if index.name is None and declared.keys().isdisjoint(names):
@@ -99,7 +115,7 @@ class Judge:
                 tries += [(sources, []) for sources, _ in tries]
             for sources, undisturbed in tries:
                 try:
-                    new = {name: self._key(index, name, *pair) for name, pair in sources.items()}
+                    new = {n: self._key(index, n, *pair, sparse) for n, pair in sources.items()}
                 except Unstorable:
                     continue
                 if self._accepts(index, new, own, held, undisturbed):
@@ -115,13 +131,15 @@ class Judge:
         asked = (name for query in queries if entity in query.members for name in query.fields)
         return set(asked) <= set(self._workload.ids[entity])
 
-    def _key(self, index: IndexDesign, name: str, partition: str, sort: str) -> KeyDesign:
+    def _key(
+        self, index: IndexDesign, name: str, partition: str, sort: str, when: When
+    ) -> KeyDesign:
         entity = self._workload.entities[name]
         first, *second = (self._template(name, source) for source in (partition, sort) if source)
         optional = optional_fields(
             entity.codec, (n for t in (first, *second) for n in t.needed_fields)
         )
-        return KeyDesign(index, (first,), (*second,), {}, optional, False, entity.location)
+        return KeyDesign(index, (first,), (*second,), when, optional, False, entity.location)
 
     def _accepts(
         self,
@@ -145,25 +163,49 @@ class Judge:
         entities = {n: workload.entities[n]._replace(keys={index.name: k}) for n, k in near.items()}
         neighbours = Neighbours(workload.design._replace(entities=entities), self._overlaps)
 
+        def plan_of(query: Query) -> Plan:
+            members = tuple(entities[name] for name in query.members)
+            return plan_in(index, query.pattern, members, neighbours)
+
         def strangers(query: Query) -> set[str]:
-            plan = plan_in(
-                index, query.pattern, tuple(entities[n] for n in query.members), neighbours
-            )
-            return {entity.name for entity in neighbours.in_range(plan)}
+            return {entity.name for entity in neighbours.in_range(plan_of(query))}
 
         def is_served(query: Query) -> bool:
             # A declared sparse index that a pattern names is meant to leave items out.
-            whole = (n for n in query.members if n in new or not query.pattern.index_name)
+            whole = {n for n in query.members if n in new or not query.pattern.index_name}
             return (
                 serves(index, query.pattern, [entities[name] for name in query.members])
-                and not any(near[name].leaves_out(query.fields) for name in whole)
+                and not any(near[n].leaves_out(query.fields_of(n), query.when) for n in whole)
                 and not strangers(query)
             )
 
         if not all(map(is_served, queries)):
             return False
+        if new and not self._may_shard(new, own, [(each, plan_of(each)) for each in queries]):
+            return False
         beside = (query for query in served if new and near.keys() >= set(query.members))
         return all(strangers(query).isdisjoint(new) for query in beside)
+
+    def _may_shard(self, new: Keys, own: Keys, plans: Sequence[tuple[Query, Plan]]) -> bool:
+        """Whether no pattern fans out, and no primary key has shards, for another's sake.
+
+        Only a pattern that is bound to the index can force that, and only on another such.
+        """
+        workload, key = self._workload, next(iter(new.values()))
+        if not shard_slots(key):
+            return True
+        bound = [query for query, _ in plans if query.is_bound]
+        is_forced = any(map(workload.fans_out_anyway, bound)) or bool(bound and own != new)
+        if key.index_design.name is None and not (
+            is_forced or all(workload.crowds([name], workload.ids[name]) for name in new)
+        ):
+            return False
+        return all(
+            shard_count(plan) == 1
+            or workload.fans_out_anyway(query)
+            or (is_forced and query.is_bound)
+            for query, plan in plans
+        )
 
     def _is_primary(self, name: str, keys: Keys) -> bool:
         """Whether it holds just the entity's id, and no other entity can have it."""

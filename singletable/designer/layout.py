@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from singletable.codec.slot import CASES, Slot
 from singletable.codec.template import Template, as_literal
 from singletable.compiler.design import IndexDesign, KeyDesign
-from singletable.compiler.hot_keys import SHARDS, crowding, many_valued
+from singletable.compiler.hot_keys import SHARDS, many_valued
 from singletable.compiler.keys import optional_fields
 from singletable.compiler.names import key_prefix
 from singletable.designer.search import connected
@@ -24,6 +24,7 @@ RANKS = sorted(digits[1:] + ascii_letters)
 NAMELESS = ("id", "code", "key", "name", "number", "slug", "uuid")  # each says little as a prefix
 MOST_PREFIXES = 4
 OPTIONAL = ":optional}"
+TOP = "~"  # sorts above every name
 
 
 def shard_format(count: int) -> str:
@@ -34,7 +35,7 @@ def shard_format(count: int) -> str:
 class Style(NamedTuple):
     """How a collection keeps others out of its range of sort keys."""
 
-    order: Literal["as named", "grouped", "ranked"]
+    order: Literal["as named", "grouped", "ranked", "reversed"]
     beside: str | None = None  # the entity whose declared prefix a new one follows
     lead: str = ""
 
@@ -57,21 +58,23 @@ class Layouts:
         *,
         plainest_first: bool,
     ) -> Iterator[Sources]:
-        """For those of the entities that have no `declared` key."""
+        """For those of the entities that have no `declared` key. `queries` are plain ones."""
         anchors = {name: declared[name] for name in names if name in declared}
         if len(anchors) == len(names):
             yield {}
             return
         styles = [Style("as named"), Style("grouped"), Style("ranked")]
+        if any(query.head for query in queries):
+            styles.append(Style("reversed"))
         try:
             if anchors:
                 (template,) = next(iter(anchors.values())).partition
                 fields, partitions = template.used_fields, [template.source]
                 styles += [Style("as named", beside=name) for name in anchors]
-                styles += [Style("ranked", lead=lead) for lead in ("0#", "~")]
+                styles += [Style("ranked", lead=lead) for lead in ("0#", TOP)]
             else:
                 fields, partitions = self._partitions(index, names, queries)
-                styles = styles if plainest_first else styles[-1:]
+                styles = styles if plainest_first else styles[2:]
             for style, partition in product(styles, partitions):
                 tree = _Tree(self, index, queries, anchors, style)
                 sorts = tree.sort_keys(names, queries, fields, "", 0) if index.sort else {}
@@ -85,13 +88,16 @@ class Layouts:
         self, index: IndexDesign, names: Sequence[str], queries: Sequence[Query]
     ) -> tuple[tuple[str, ...], list[str]]:
         """It takes every field that all the patterns give, which spreads the load most."""
-        workload, first = self._workload, names[0]
-        ids = workload.ids[first]
-        given = dict.fromkeys((*ids, *(queries[0].pattern.by if queries else ())))
+        workload = self._workload
+        ids = min((workload.ids[name] for name in names), key=len)
+        asked = min((query.pattern.by for query in queries), key=len, default=())
+        given = dict.fromkeys((*asked, *ids) if index.name else (*ids, *asked))
         fields = [name for name in given if all(name in query.pattern.by for query in queries)]
         fields = fields if index.sort else list(ids)
+        # A field that every pattern gives one value spreads nothing.
+        varied = [f for f in fields if not (queries and all(f in each.when for each in queries))]
         shard = []
-        if index.sort and crowding(workload.entities[first], fields) is not None:
+        if index.sort and workload.crowds(names, varied):
             if field := self._shard_field(index, names, queries, fields):
                 fields = [name for name in fields if name != field]
                 shard = [self._shard_slot(index, names, field)]
@@ -134,28 +140,37 @@ class Layouts:
         queries: Sequence[Query],
         fixed: Sequence[str],
     ) -> str | None:
-        """One that all the entities have. A pattern that gives it reads a single shard."""
-        workload, usable = self._workload, []
-        for name in names:
-            entity = workload.entities[name]
-            fields = [*reversed(workload.ids[name]), *(entity.codec.fields if index.name else ())]
-            asked = {f for f in fields if all(f in n.fields for n in queries if name in n.members)}
-            unfit = {*optional_fields(entity.codec, fields), *entity.kept_fields} - asked
-            unfit |= {f for f in fields if entity.codec.fields[f].shape.present.is_packed}
-            # Many items may have a field's default.
-            unfit |= {f for f in fields if not entity.codec.fields[f].required} - {
-                *workload.ids[name],
-                *asked,
-            }
-            varied = many_valued(entity, fields)
-            usable.append([field for field in fields if field in varied and field not in unfit])
-        common = [field for field in usable[0] if all(field in each for each in usable)]
+        """One that all the entities have, of their ids if they share one.
 
-        def merit(field: str) -> tuple[bool, bool, int]:
-            is_id = all(field in workload.ids[name] for name in names)
-            return field not in fixed, is_id, sum(field in query.pattern.by for query in queries)
+        A pattern that gives it reads a single shard, and so fans out for no other's sake.
+        """
+        workload = self._workload
+        first, *others = (self._shard_fields(index, name, queries, fixed) for name in names)
+        common = [field for field in first if all(field in each for each in others)]
+        of_ids = [field for field in common if all(field in workload.ids[name] for name in names)]
+        narrow = [each.pattern.by for each in queries if not workload.fans_out_anyway(each)]
+        return max(
+            of_ids or common,
+            key=lambda field: (sum(field in by for by in narrow), field not in fixed),
+            default=None,
+        )
 
-        return max(common, key=merit, default=None)
+    def _shard_fields(
+        self, index: IndexDesign, name: str, queries: Sequence[Query], fixed: Sequence[str]
+    ) -> list[str]:
+        """Those that spread one entity's items, the best first."""
+        workload = self._workload
+        entity, ids = workload.entities[name], workload.ids[name]
+        fields = [
+            *dict.fromkeys((*reversed(ids), *(sorted(entity.codec.fields) if index.name else ())))
+        ]
+        asked = {f for f in fields if all(f in n.fields for n in queries if name in n.members)}
+        unfit = {*optional_fields(entity.codec, fields), *entity.kept_fields} - asked
+        unfit |= {f for f in fields if entity.codec.fields[f].shape.present.is_packed}
+        # Many items may have a field's default.
+        unfit |= {f for f in fields if not entity.codec.fields[f].required} - {*ids, *asked}
+        unfit |= {f for f in fields if workload.is_hot(name, {*fixed, f})}
+        return many_valued(entity, [field for field in fields if field not in unfit])
 
     def _is_bound_to_crowd(
         self, names: Sequence[str], queries: Sequence[Query], fields: Collection[str]
@@ -164,7 +179,7 @@ class Layouts:
         workload = self._workload
         anywhere = workload.design.primary._replace(name="any")
         return all(set(workload.ids[name]) <= set(fields) for name in names) or all(
-            crowding(workload.members(query)[0], query.pattern.by) is not None
+            workload.fans_out_anyway(query)
             and not self._shard_field(
                 workload.design.primary if query.pattern.consistent else anywhere,
                 query.members,
@@ -232,6 +247,7 @@ class _Tree:
             own = [query for query in deeper if query.members[0] in branch]
             anchors = [self._anchors[name] for name in branch if name in self._anchors]
             opening = start + ("#" if start else "") + lead
+            opening += TOP if any(query.head in branch for query in ending) else ""
             if len(anchors) == len(branch):
                 continue
             if len(branch) == 1:
@@ -283,8 +299,11 @@ class _Tree:
             if literal or style.lead:
                 return [f"{literal[0][0].strip('#')}." if literal else style.lead] * len(branches)
         sets = _collections(branches, queries)
-        if style.order == "ranked" and sets:
-            return [f"{RANKS[rank % len(RANKS)]}#" for rank in in_a_row(len(branches), [*sets])]
+        if style.order in ("ranked", "reversed") and sets:
+            ranks = in_a_row(len(branches), [*sets])
+            if style.order == "reversed":
+                ranks = [max(ranks) - rank for rank in ranks]
+            return [f"{RANKS[rank % len(RANKS)]}#" for rank in ranks]
         named = sets.items() if style.order == "grouped" else ()
         return ["".join(f"{name}#" for held, name in named if at in held) for at in everything]
 
@@ -324,7 +343,10 @@ def _segments(template: Template) -> list[tuple[str, Slot | None]]:
 
 
 def in_a_row(count: int, sets: Sequence[frozenset[int]]) -> list[int]:
-    """A rank for each of `count` things, such that each set's are consecutive if they can be."""
+    """A rank for each of `count` things, such that each set's are consecutive if they can be.
+
+    That is the consecutive-ones problem.
+    """
     families, waiting = [], list(sets)
     while waiting:
         family = [waiting.pop(0)]

@@ -33,6 +33,7 @@ class _OutOfPatience(Exception):
 class Search:
     """`members` has each pattern's entities, and `weights` what an index key of each one costs.
 
+    `off_table` has what each pattern costs in an index, which counts only between equal keys.
     A key costs nothing in the indexes that an entity is `already_in`. Indexes of one of the `kinds`
     have the same conflicts.
     """
@@ -41,6 +42,7 @@ class Search:
         self,
         members: Sequence[Sequence[str]],
         weights: Mapping[str, int],
+        off_table: Sequence[int],
         already_in: Mapping[str, int],
         kinds: Sequence[int],
         budget: int = BUDGET,
@@ -52,8 +54,11 @@ class Search:
             for entity in entities:
                 self.patterns[entity].append(pattern)
         # One number holds the order: weighted keys, then keys, then patterns off the table.
-        self._off_table = lcm(*map(len, members))
-        key = self._off_table * (len(members) + 1)
+        unit = lcm(*map(len, members))
+        self._shares = [
+            unit * cost // len(own) for cost, own in zip(off_table, members, strict=True)
+        ]
+        key = unit * (sum(off_table) + 1)
         weighted = key * (sum(map(len, members)) + 1)
         self._key_cost = {name: key + weighted * weights.get(name, 0) for name in self.patterns}
         self._conflicts: dict[int, list[tuple[int, tuple[int, ...]]]] = defaultdict(list)
@@ -143,7 +148,7 @@ class Search:
             return best
         found = Found(inf, {})
         free = self._already_in.get(entity, 0) | TABLE
-        shares = {pattern: self._off_table // len(self.members[pattern]) for pattern in own}
+        shares = self._shares
 
         def visit(now: Domains) -> None:
             nonlocal found

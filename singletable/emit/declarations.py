@@ -57,7 +57,7 @@ def edited_sources(table: Table, proposal: Proposal) -> dict[Path, str]:
             source.set_keyword(source.call(pattern.location, "pattern"), "index", quoted(index))
     if proposal.indexes:
         source = source_of(table.location)
-        source.add_indexes(source.call(table.location, "Table"), proposal.indexes)
+        source.add_indexes(source.call(table.location, "Table"), proposal)
     return {source.path: source.finished() for source in sources.values()}
 
 
@@ -112,8 +112,10 @@ class _Source:
     def set_keyword(self, call: ast.Call, name: str, value: str) -> None:
         self._insert(call, [f"{name}={value}"], len(_elements(call)), _keyword(call, name))
 
-    def add_indexes(self, call: ast.Call, names: Sequence[str]) -> None:
-        given, new = _keyword(call, "indexes"), [quoted(name) for name in names]
+    def add_indexes(self, call: ast.Call, proposal: Proposal) -> None:
+        index = self._name_of("Index", self._above(call.lineno)) if proposal.projections else ""
+        given = _keyword(call, "indexes")
+        new = [proposal.declaration(name, quoted, index) for name in proposal.indexes]
         if (
             given
             and isinstance(given.value, ast.List | ast.Tuple)
@@ -200,10 +202,12 @@ class _Source:
             raise Uneditable(f"a comment inside an argument in {shown(self.path)} would be lost")
         return (self._mark + content).decode()
 
+    def _above(self, line: int) -> list[ast.stmt]:
+        return [each for each in self._tree.body if (each.end_lineno or 0) < line]
+
     def _add_keys(self) -> None:
-        first = min(call.lineno for call, _ in self.keys)
-        earlier = [each for each in self._tree.body if (each.end_lineno or 0) < first]
-        constants, key = self._constants(earlier), self._name_of_key(earlier)
+        earlier = self._above(min(call.lineno for call, _ in self.keys))
+        constants, key = self._constants(earlier), self._name_of("Key", earlier)
         for call, keys in self.keys:
             new = [
                 key_declaration(
@@ -212,6 +216,7 @@ class _Source:
                     each.index,
                     lambda t: constants.get(t) or quoted(t),
                     key,
+                    each.when,
                 )
                 for each in keys
             ]
@@ -247,18 +252,19 @@ class _Source:
         tables = [s for s in earlier if isinstance(s, ast.Assign) and "Table(" in ast.unparse(s)]
         self._after([*_imports(earlier), *tables, *templates], lines if templates else ["", *lines])
 
-    def _name_of_key(self, earlier: Sequence[ast.stmt]) -> str:
+    def _name_of(self, public: str, earlier: Sequence[ast.stmt]) -> str:
+        """How the file names one of our classes. It is imported if need be."""
         imports = [
             s for s in earlier if isinstance(s, ast.ImportFrom) and s.module == "singletable"
         ]
         for alias in (alias for each in imports for alias in each.names):
-            if alias.name in ("Key", "*"):
-                return alias.asname or "Key"
+            if alias.name in (public, "*"):
+                return alias.asname or public
         for alias in (alias for s in earlier if isinstance(s, ast.Import) for alias in s.names):
             if alias.name == "singletable":
-                return f"{alias.asname or alias.name}.Key"
-        name = underscored("Key", self._names)
-        imported = "Key" if name == "Key" else f"Key as {name}"
+                return f"{alias.asname or alias.name}.{public}"
+        name = underscored(public, self._names)
+        imported = public if name == public else f"{public} as {name}"
         if imports:
             self._add_to_import(imports[0].names, imported)
         else:
@@ -266,8 +272,8 @@ class _Source:
         return name
 
     def _add_to_import(self, names: Sequence[ast.alias], imported: str) -> None:
-        """Where a sorter of imports would put Key."""
-        following = next((a for a in names if a.name > "Key" and not a.name.isupper()), None)
+        """Where a sorter of imports would put it."""
+        following = next((a for a in names if a.name > imported and not a.name.isupper()), None)
         start, end = self._span(following or names[-1])
         before = self._bytes[self._line_start((following or names[-1]).lineno) : start].decode()
         gap = f",{self._newline}{before}" if not before.strip() else ", "

@@ -150,6 +150,8 @@ def result_type(plan: Plan) -> str:
 
 def python_call(plan: Plan, receiver: str = "client.") -> str:
     """The pattern as a call of the generated client."""
-    name = f"{repository_name(plan.entities[0])}.of_{plan.relation}" if plan.relation else plan.name
-    call = f"{receiver}{name}({', '.join(f'{argument_name(name)}=...' for name in plan.by)})"
+    name = plan.variant_of or plan.name
+    if plan.relation:
+        name = f"{repository_name(plan.entities[0])}.of_{plan.relation}"
+    call = f"{receiver}{name}({', '.join(f'{argument_name(n)}=...' for n in plan.arguments)})"
     return f"{call}.between(first, last)" if plan.range and not plan.one else call

@@ -187,8 +187,16 @@ def _draft(design: Design) -> ModelDraft:
             if i.local
         ),
         entities=tuple(map(_entity, design.entities.values())),
-        patterns=tuple(_pattern(plan) for plan in design.plans.values() if not plan.relation),
+        patterns=tuple(
+            _pattern(p) for p in design.plans.values() if not p.is_implied and can_record(p)
+        ),
     )
+
+
+def can_record(plan: Plan) -> bool:
+    """Whether the description has a place for all that the pattern declares."""
+    is_computed = any(key.computed for key in plan.keys)
+    return not (plan.when or plan.each or plan.head or plan.optional or is_computed)
 
 
 def _class_name(name: str) -> str:
@@ -202,7 +210,7 @@ def _entity(entity: EntityDesign) -> EntityDraft:
         label=_class_name(entity.label),
         name=entity.name,
         fields=tuple(_as_keyed(entity, each) for each in _fields(entity.codec.record, ())),
-        keys=tuple(_key(key) for key in entity.keys.values() if not key.implied),
+        keys=tuple(_key(key) for key in entity.keys.values() if not (key.implied or key.computed)),
         unique={name: _unique(rule) for name, rule in entity.unique.items()},
         version=entity.version,
         ttl=entity.ttl,
@@ -257,7 +265,7 @@ def _pattern(plan: Plan) -> PatternDraft:
     return PatternDraft(
         name=plan.name,
         entities=tuple(_class_name(each.label) for each in plan.entities),
-        by=plan.by,
+        by=plan.arguments,
         range=plan.range,
         index=plan.index_design.name,
         one=plan.one,

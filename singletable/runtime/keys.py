@@ -10,18 +10,20 @@ from singletable.codec.records import value_in
 from singletable.codec.template import Template
 from singletable.codec.wire import (
     Item,
+    Path,
     Unstorable,
     Wire,
     path_text,
     text_size,
 )
-from singletable.compiler.design import GUARD_PREFIX, Design, EntityDesign, KeyDesign
+from singletable.compiler.design import GUARD_PREFIX, MEMBER_PREFIX, Design, EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.compiler.names import argument_name
 from singletable.errors import InvalidKey, KeyFields
 from singletable.runtime.derived.guards import keyed_rule
 
 Values = Mapping[str, Any]
+RESERVED = GUARD_PREFIX, MEMBER_PREFIX
 
 
 class EntityKeys:
@@ -59,14 +61,14 @@ class EntityKeys:
 
     @cached_property
     def _paths(self) -> dict[str, tuple[str, ...]]:
-        """Of each field that a caller can give as an argument, nested ones too."""
-        entity, fields = self._entity, self._entity.codec.fields
-        keyed = [name for key in entity.keys.values() for name in key.fields]
-        keyed += [name for rule in entity.unique.values() for name in rule.fields]
-        return {name: fields[name].path for name in (*fields, *keyed)}
+        """Of each field, and each nested one in the primary key."""
+        fields = self._entity.codec.fields
+        return {name: fields[name].path for name in (*fields, *self.fields)}
 
-    def arguments(self, given: object, expected: Collection[str], call: str) -> dict[str, Any]:
-        """Field values from a caller, validated as the model would."""
+    def arguments(
+        self, given: object, expected: Collection[str], call: str, each: str | None = None
+    ) -> dict[str, Any]:
+        """Field values from a caller, validated as the model would; for `each`, one member."""
         if not isinstance(given, Mapping):
             raise InvalidKey(
                 f"{call} takes a dict of {listed(expected)}, not {type(given).__name__}"
@@ -75,9 +77,13 @@ class EntityKeys:
             given = _by_field(given, expected, call)
         values = {}
         for name in expected:
-            path = self._paths[name]
+            field = self._entity.codec.fields[name]
+            path: Path = (*field.path, 0) if name == each else field.path
             try:
-                values[name] = self._entity.codec.rules(path).validate(given[name])
+                if field.compute:
+                    values[name] = field.shape.adapter.validate_python(given[name])
+                else:
+                    values[name] = self._entity.codec.rules(path).validate(given[name])
             except ValidationError as error:
                 reason = self._entity.codec.explain(error, *path)
                 raise InvalidKey(f"{self._entity.label}.{reason}", field=name) from None
@@ -101,8 +107,10 @@ class EntityKeys:
 
     def primary(self, values: Values) -> Item:
         key = {name: self.render(name, t, values) for name, t in self._primary.items()}
-        if next(iter(key.values())).get("S", "").startswith(GUARD_PREFIX):
-            raise InvalidKey(f"{self._entity.label}: keys that start {GUARD_PREFIX} are reserved")
+        if next(iter(key.values())).get("S", "").startswith(RESERVED):
+            raise InvalidKey(
+                f"{self._entity.label}: keys that start {listed(RESERVED)} are reserved"
+            )
         is_reserved = self._design.keyed_guards and not self._design.overlapping_keys
         if is_reserved and (rule := keyed_rule(self._design, key)):
             raise InvalidKey(

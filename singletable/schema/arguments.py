@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from singletable.errors import DesignError, Finding
 
@@ -30,15 +31,61 @@ def shown(path: Path | str) -> str:
 def caller_location() -> Location:
     """The line that called the function that calls this."""
     frame = sys._getframe(2)
+    if frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back  # past `naming_mistakes`
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 Types = type | tuple[type, ...]
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 OPTIONAL_TEXT = (str, type(None))
 
 
 def refuse(code: str, at: Location, summary: str, reason: str, fix: str) -> NoReturn:
     raise DesignError([Finding("error", code, summary, reason, fix, at.shown_file, at.line)])
+
+
+# What other libraries, and SQL, call our arguments.
+OTHER_WORDS = {
+    **dict.fromkeys(("where", "filter", "condition", "only_if"), "when"),
+    **dict.fromkeys(("order_by", "order", "sort", "sort_by", "sort_key"), "range"),
+    **dict.fromkeys(("key", "keys", "fields", "partition_key"), "by"),
+    **dict.fromkeys(("select", "projection", "project"), "returns"),
+    "filters": "optional",
+    "gsi": "index",
+    "unique": "one",
+    "primary_key": "id",
+    "hash_key": "pk",
+    "range_key": "sk",
+    "expires": "ttl",
+    "foreign_key": "via",
+}
+
+
+def naming_mistakes(function: Callable[Given, Result]) -> Callable[Given, Result]:
+    """Makes an unknown keyword of a declaration a finding, which names the right one."""
+    code = function.__code__
+    known = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    call = function.__qualname__.removesuffix(".__init__").replace("Table.", "table.")
+
+    @wraps(function)
+    def checked(*arguments: Given.args, **keywords: Given.kwargs) -> Result:
+        for name in (each for each in keywords if each not in known):
+            from difflib import get_close_matches
+
+            frame, meant = sys._getframe(1), OTHER_WORDS.get(name)
+            near = [meant] if meant in known else get_close_matches(name, known, 1)
+            refuse(
+                "invalid-argument",
+                Location(frame.f_code.co_filename, frame.f_lineno),
+                f"{call}(...) has no argument {name}=",
+                f"It takes {', '.join(known)}.",
+                f"Write {near[0]}=." if near else "Remove it.",
+            )
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 class Arguments:

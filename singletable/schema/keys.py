@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from singletable.forms import Form
-from singletable.schema.arguments import OPTIONAL_TEXT, Arguments, caller_location
+from singletable.schema.arguments import OPTIONAL_TEXT, Arguments, caller_location, naming_mistakes
 
 KeyType = Literal["S", "N", "B"]
 
@@ -47,6 +47,7 @@ class Index:
     `sk=None` means no sort key. A local index takes the table's partition key.
     """
 
+    @naming_mistakes
     def __init__(
         self,
         name: str,
@@ -76,6 +77,7 @@ class Key:
     `when` maps fields to a value or a set of values; other items stay out of the index.
     """
 
+    @naming_mistakes
     def __init__(
         self,
         pk: Templates,
@@ -102,6 +104,7 @@ class Unique:
     those, as another library writes it: constants, or templates.
     """
 
+    @naming_mistakes
     def __init__(
         self,
         template: str,

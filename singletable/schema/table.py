@@ -7,7 +7,14 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from singletable.schema.arguments import OPTIONAL_TEXT, Arguments, Location, caller_location, refuse
+from singletable.schema.arguments import (
+    OPTIONAL_TEXT,
+    Arguments,
+    Location,
+    caller_location,
+    naming_mistakes,
+    refuse,
+)
 from singletable.schema.keys import Attribute, Index, Key, Provisioned, Unique
 from singletable.schema.relations import Count, OnDelete, RelationDeclaration
 from singletable.schema.sharding import Sharding
@@ -41,6 +48,7 @@ class EntityDeclaration(NamedTuple):
     created: str | None = None
     updated: str | None = None
     id: tuple[str, ...] | None = None  # until the designer has given it a primary key
+    small: bool = False
 
 
 class PatternDeclaration(NamedTuple):
@@ -55,6 +63,38 @@ class PatternDeclaration(NamedTuple):
     earliest: date | None = None
     consistent: bool = False
     relation: str | None = None  # the one that implies it, to list a parent's children
+    when: Mapping[str, object] = {}
+    each: str | None = None  # the field in `by` of which the caller gives one member
+    head: type[BaseModel] | None = None
+    optional: tuple[str, ...] = ()
+    variant_of: str | None = None  # the pattern that implies it, for one of its optional fields
+
+    @property
+    def is_implied(self) -> bool:
+        """So it has no method of its own, and no declaration in which to name an index."""
+        return bool(self.relation or self.variant_of)
+
+    def range_of(self, model: type[BaseModel]) -> str | None:
+        return None if model is self.head else self.range
+
+    def variants(self) -> list["PatternDeclaration"]:
+        """For each optional field, the pattern that a call uses if that is the first it gives."""
+        return [
+            self._replace(
+                name=f"{self.name}.{field}",
+                by=(*self.by, field),
+                index_name=None,
+                optional=self.optional[at + 1 :],
+                variant_of=self.name,
+            )
+            for at, field in enumerate(self.optional)
+        ]
+
+
+class each(NamedTuple):
+    """In a pattern's `by`: the caller gives one member of this list or set."""
+
+    field: str
 
 
 class FillDeclaration(NamedTuple):
@@ -77,6 +117,7 @@ class Table:
     are settings of the deployed table. Raises DesignError.
     """
 
+    @naming_mistakes
     def __init__(
         self,
         name: str,
@@ -128,6 +169,7 @@ class Table:
         self.fills: list[FillDeclaration] = []
         self.compiled: object = None
 
+    @naming_mistakes
     def entity(
         self,
         *keys: Key,
@@ -139,6 +181,7 @@ class Table:
         created: str | None = None,
         updated: str | None = None,
         reference: bool = False,
+        small: bool = False,
     ) -> Callable[[type[Model]], type[Model]]:
         """Declare the decorated pydantic model as an entity. The class is left unchanged.
 
@@ -146,7 +189,8 @@ class Table:
         lists the fields that name one item, and `singletable design` writes the keys.
         `name` is its stored name. `unique` maps names to templates that no two items may share.
         `version` and `ttl` name its version and expiry fields, and `created` and `updated` the
-        times that writes set. Every shard table holds a copy of a `reference` entity.
+        times that writes set. Every shard table holds a copy of a `reference` entity. A `small`
+        one has few items, seldom written, so that one partition will do.
         """
         location = caller_location()
         given = Arguments("@table.entity(...)", location)
@@ -161,6 +205,7 @@ class Table:
         given.one(ttl, OPTIONAL_TEXT, 'ttl="expires_at", the name of a field')
         given.one(created, OPTIONAL_TEXT, 'created="created_at", the name of a field')
         given.one(updated, OPTIONAL_TEXT, 'updated="updated_at", the name of a field')
+        given.one(small, bool, "small=True")
 
         def declare(model: type[Model]) -> type[Model]:
             self._refuse_if_compiled(model.__name__, location)
@@ -177,19 +222,24 @@ class Table:
                     created,
                     updated,
                     ids,
+                    small,
                 )
             )
             return model
 
         return declare
 
+    @naming_mistakes
     def pattern(
         self,
         name: str,
         entities: type[BaseModel] | UnionType,
         *,
-        by: Sequence[str] = (),
+        by: Sequence[str | each] = (),
         range: str | None = None,
+        when: Mapping[str, object] | None = None,
+        optional: Sequence[str] = (),
+        head: type[BaseModel] | None = None,
         index: str | None = None,
         one: bool = False,
         returns: type[BaseModel] | None = None,
@@ -202,24 +252,40 @@ class Table:
         one item matches. `returns` is a model of the fields that the index projects. With time
         buckets, a query that lacks a bound reads from `earliest`, or up to now. A `consistent`
         pattern sees every acknowledged write, so no global index may serve it.
+
+        It gives only the items that meet `when`. A call may also give any of the `optional` fields.
+        `head` is the one of its entities that comes first; the others then go from the highest
+        `range` down.
         """
         location = caller_location()
         self._refuse_if_compiled(f'pattern "{name}"', location)
         given = Arguments("table.pattern(...)", location)
         example = "an entity's class, or a union such as Order | Payment"
         models = given.several(get_args(entities) or (entities,), type, example)
-        fields = tuple(dict.fromkeys(given.several(by, str, 'by=["customer_id"]')))
+        asked = given.several(by, (str, each), 'by=["customer_id"], or by=[each("tags")]')
+        members = [one.field for one in asked if isinstance(one, each)]
+        given.among(members, ([], members[:1]), "each(...) only once")
+        given.several(members, str, 'each("tags")')
+        fields = tuple(dict.fromkeys(one if isinstance(one, str) else one.field for one in asked))
+        given.among(head, (None, *models), "head= with one of its entities")
         given.one(name, str, 'a name first, such as "orders_of_customer"')
         given.one(range, OPTIONAL_TEXT, 'range="placed_at"')
         given.one(index, OPTIONAL_TEXT, 'index="gsi1"')
         given.one(earliest, (date, type(None)), "earliest=date(2024, 1, 1)")
         given.one(consistent, bool, "consistent=True")
+        declared = PatternDeclaration(
+            name, models, fields, range, index, one, returns, location, earliest, consistent
+        )
         self.patterns.append(
-            PatternDeclaration(
-                name, models, fields, range, index, one, returns, location, earliest, consistent
+            declared._replace(
+                when=given.mapping(when, object, 'when={"status": "open"}'),
+                each=members[0] if members else None,
+                head=head,
+                optional=tuple(dict.fromkeys(given.several(optional, str, 'optional=["status"]'))),
             )
         )
 
+    @naming_mistakes
     def relation(
         self,
         name: str,
@@ -260,6 +326,7 @@ class Table:
             )
         )
 
+    @naming_mistakes
     def fill(
         self,
         entity: type[BaseModel],
@@ -288,6 +355,11 @@ class Table:
             return function
 
         return declare
+
+    @property
+    def patterns_with_variants(self) -> list[PatternDeclaration]:
+        """Each that is declared, and then those that its optional fields imply."""
+        return [one for pattern in self.patterns for one in (pattern, *pattern.variants())]
 
     def _refuse_if_compiled(self, subject: str, location: Location) -> None:
         if self.compiled is not None:

@@ -20,9 +20,10 @@ def subsets(things):
 
 
 class Exhaustive:
-    def __init__(self, table, weights):
-        self.patterns, self.weights = table.patterns, weights
+    def __init__(self, table, writes, reads):
         self.ids = {each.model: each.id for each in table.entities}
+        self.patterns = [each for each in table.patterns if not self._is_a_get(each)]
+        self.writes, self.reads = writes, reads
         bare = Table("bare", indexes=["gsi"])
         for number, model in enumerate(self.ids):
             bare.entity(Key(str(number), "X"))(model)
@@ -30,8 +31,31 @@ class Exhaustive:
         self.entities = {each.model: each for each in self.design.entities.values()}
         self.fits = cache(self._fits)
 
+    def _is_a_get(self, pattern):
+        (model, *others) = pattern.models
+        return not (others or pattern.range) and set(self.ids[model]) <= set(pattern.by)
+
+    def cost(self, slots):
+        """Of the index of each pattern, with 0 for the table: the aims, in their order."""
+        away = [each for each in self.patterns if slots[each.name]]
+        keys = {(model, slots[each.name]) for each in away for model in each.models}
+        longest = max(map(len, self.ids.values()))
+        places = (
+            [longest - at for at, field in enumerate(self.ids[model]) if field in each.by]
+            for each in away
+            for model in each.models
+        )
+        return (
+            len({slot for _, slot in keys}),
+            sum(self.writes.get(self.entities[model].name, 0) for model, _ in keys),
+            len(keys),
+            sum(self.reads.get(each.name, 0) for each in away),
+            len(away),
+            sum(max(each, default=0) for each in places),
+        )
+
     def least(self):
-        """Indexes, weighted keys, keys, and patterns off the table. None if nothing will do."""
+        """None if nothing will do."""
         numbers = range(len(self.patterns))
         for indexes in range(len(self.patterns) + 1):
             costs = []
@@ -40,11 +64,7 @@ class Exhaustive:
                     tuple(n for n in numbers if slots[n] == slot) for slot in range(indexes + 1)
                 ]
                 if all(self.fits(slot == 0, each) for slot, each in enumerate(held)):
-                    keys = {
-                        (m, slots[n]) for n in numbers if slots[n] for m in self.patterns[n].models
-                    }
-                    weighted = sum(self.weights.get(self.entities[m].name, 0) for m, _ in keys)
-                    costs.append((indexes, weighted, len(keys), sum(map(bool, slots))))
+                    costs.append(self.cost({p.name: slots[n] for n, p in enumerate(self.patterns)}))
             if costs:
                 return min(costs)
         return None
@@ -94,7 +114,8 @@ class Exhaustive:
             optional = optional_fields(entity.codec, first.needed_fields + second.needed_fields)
             key = KeyDesign(index, (first,), (second,), {}, optional, False, entity.location)
             if any(
-                why_not(key, p.by, p.range) or key.leaves_out((*p.by, p.range)) for p in patterns
+                why_not(key, p.by, p.range) or key.leaves_out((*p.by, p.range), {})
+                for p in patterns
             ):
                 return
             yield entity._replace(keys={index.name: key})
@@ -107,6 +128,8 @@ class Exhaustive:
             if members := tuple(placed[m] for m in pattern.models if m in placed):
                 if not serves(index, pattern, members):
                     return False
+                if not self._is_fair(index, pattern, patterns, members[0]):
+                    return False
                 if neighbours.in_range(plan_in(index, pattern, members, neighbours)):
                     return False
         if len(placed) == len(models):
@@ -115,4 +138,21 @@ class Exhaustive:
         return any(
             self._completes(index, patterns, models, options, placed | {model: option})
             for option in options[len(placed)]
+        )
+
+    def _is_fair(self, index, pattern, patterns, member):
+        """Whether its shard is of the id, and neither it nor a primary key pays for another."""
+        (partition,) = member.keys[index.name].partition
+        shard = next((slot.field for slot in partition.slots if slot.shards), None)
+        if shard is None:
+            return True
+        together = set(pattern.models)
+        for _, other in product(patterns, patterns):
+            together |= set(other.models) if together & set(other.models) else set()
+        common = set.intersection(*(set(self.ids[model]) for model in together))
+        is_forced = any(p.consistent and not p.by and p.models[0] in together for p in patterns)
+        return (
+            (shard in common or not common)
+            and (index.name or is_forced)
+            and (not pattern.by or shard in pattern.by or (is_forced and pattern.consistent))
         )

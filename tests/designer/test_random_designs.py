@@ -18,12 +18,15 @@ DESIGNS = int(os.environ.get("DESIGNS", "60"))
 FIELDS = {"a": str, "b": str, "c": str, "d": (str | None, None)}
 
 
-class Weights(dict):
-    def writes(self, design):
-        return self
+class Rates:
+    def __init__(self, writes, reads):
+        self.writes, self.reads = lambda design: writes, lambda: reads
 
     def heat(self, design, index, template):
         return 0
+
+    def crowded(self, design):
+        return ()
 
 
 def random_model(rng):
@@ -62,7 +65,8 @@ def assert_right_on_data(dynamodb, table, rng):
         events.clear()
         found = db.query(pattern.name, **by).all()
         assert sorted(map(repr, found)) == sorted(map(repr, expected))
-        assert sum(event.items_read for event in events) == len(found)
+        is_filtered = db.context.plan(pattern.name).tested
+        assert sum(event.items_read for event in events) <= max(len(found), bool(is_filtered))
         order = [getattr(model, pattern.range) for model in found if pattern.range]
         assert order == sorted(order)
 
@@ -71,16 +75,17 @@ def assert_right_on_data(dynamodb, table, rng):
 def test_a_design_is_clean_right_and_as_cheap_as_any(dynamodb, seed):
     rng = random.Random(seed)
     table = random_model(rng).table()
-    weights = Weights({name: rng.choice([0, 1, 5]) * (seed % 2) for name in ("ant", "bee", "cat")})
-    least = Exhaustive(table, weights).least()
+    writes = {name: rng.choice([0, 1, 5]) * (seed % 2) for name in ("ant", "bee", "cat")}
+    reads = {each.name: rng.choice([0, 1, 5]) * (seed % 2) for each in table.patterns}
+    every = Exhaustive(table, writes, reads)
+    least = every.least()
     try:
-        result = Designed(table, weights)
+        result = Designed(table, Rates(writes, reads))
     except DesignError as error:
         assert (least, error.findings[0].code) == (None, "no-design")
         return
-    keys = [key.entity.lower() for key in result.answer.proposal.keys if key.index]
-    off_table = sum(map(bool, result.indexes.values()))
-    cost = len(result.design.indexes), sum(weights[name] for name in keys), len(keys), off_table
+    cost = every.cost(result.indexes)
+    assert sum(bool(key.index) for key in result.answer.proposal.keys) == cost[2]
     assert (cost, result.warnings, result.answer.is_proved) == (least, [], True)
     assert_right_on_data(dynamodb, result.table, rng)
 
@@ -108,7 +113,7 @@ def test_a_design_that_grows_stays_clean_and_keeps_its_keys(dynamodb, seed):
 def test_the_search_finds_the_least_under_any_conflicts(seed):
     rng = random.Random(seed)
     members = [rng.sample("ABCDE", rng.choice([1, 2, 2, 3])) for _ in range(7)]
-    search = Search(members, {}, {"A": 0b10}, [0, 1, 2, 2])
+    search = Search(members, {}, [1] * 7, {"A": 0b10}, [0, 1, 2, 2])
     conflicts = [
         (rng.choice([0, 0, 1, 2]), rng.sample(range(7), rng.choice([2, 2, 3]))) for _ in range(25)
     ]

@@ -7,8 +7,10 @@ from singletable.admin.diff.changes import ChangeKind, DesignChange, Halt, Limit
 from singletable.admin.diff.fields import FieldChanges
 from singletable.admin.diff.fills import fill_changes
 from singletable.admin.diff.matching import key_form, match_fields, same_values
+from singletable.admin.diff.relations import pattern_halts
 from singletable.admin.diff.stubs import Stub
 from singletable.codec.template import template_inputs
+from singletable.compiler.findings import listed
 from singletable.emit.python import literal
 from singletable.formats.lock.format import NULL, Lock, LockedEntity, LockedKey, LockedUnique
 from singletable.formats.lock.former_entities import former_entities
@@ -104,6 +106,7 @@ class EntityChanges:
             yield from self._of_index_key(index)
         for name in self.changed_unique:
             yield self._of_unique(name)
+        yield from self._of_members()
         yield from self._of_ttl()
         yield from self._of_version()
 
@@ -168,7 +171,8 @@ class EntityChanges:
     def _unset(self, fields: Iterable[str]) -> tuple[Limit, ...]:
         """While a new optional field is None, no item has a key, guard or expiry that needs it."""
         former = match_fields(self._before, self._after)
-        new = (n for n in fields if n not in former and not self._after.fill_of(n))
+        new = (n for n in fields if n not in {*former, *self._after.computed})
+        new = (n for n in new if not self._after.fill_of(n))
         new = (n for n in new if self._after.fields[n].default == NULL)
         return tuple(self._limit("unset", name) for name in new)[:1]
 
@@ -225,20 +229,28 @@ class EntityChanges:
             advice = "No stored item needs it, but old code would not keep it up."
             if not self._patterns(self._old, self._former).keys() & self._new_patterns(index):
                 return self._change("ordered", "key-added", summary, advice)._replace(limits=unset)
-        served = self._patterns(self._old, self._former)
-        kinds = {
-            n: "former-pattern" if n in served else "unused-pattern"
-            for n in self._new_patterns(index)
-        }
-        limits = (self._limit(kind, name, f'"{name}"') for name, kind in kinds.items())
+        limits, halts = self._until_filled(self._new_patterns(index))
         cleared = sorted(self._omittable(self._new, self._name, key) & self._names.keys())
-        halts = [Halt("clearing", self._label, name, "deploy") for name in cleared]
+        halts += [Halt("clearing", self._label, name, "deploy") for name in cleared]
         # There a move adds no index key, so an item could slip behind the scan without one.
         halts += [Halt("moves", self._label)] if self._new.shared else []
         advice = "Its patterns miss items until old code has gone and migrate has run."
         advice += READ_BACK if cleared else ""
         change = self._change("backfill", "key-added", summary, advice, "before")
         return change._replace(limits=(*limits,), halts=(*halts,))
+
+    def _until_filled(self, patterns: Iterable[str]) -> tuple[list[Limit], list[Halt]]:
+        """For the model's patterns that read what a migration must first write."""
+        limits, halts = list[Limit](), list[Halt]()
+        for name in patterns:
+            former, now = self._old.patterns.get(name), self._new.patterns[name]
+            if former is None or self._former not in former.entities:
+                limits.append(self._limit("unused-pattern", name, f'"{name}"'))
+            elif name.isidentifier() and not (former.through or now.through):
+                limits.append(self._limit("former-pattern", name, f'"{name}"'))
+            else:  # it takes no index=
+                halts += pattern_halts(self._new, name)
+        return limits, halts
 
     def _key_changed(
         self, index: str, before: LockedKey, after: LockedKey, summary: str
@@ -256,11 +268,11 @@ class EntityChanges:
         if types[0] != types[1] or cleared != self._formerly_omittable(before) or is_refilled:
             return self._change("backfill", "key-changed", summary, advice, "at")
         served = self._patterns(self._old, self._former)
-        called = [*self._new_patterns(index), *(n for n, at in served.items() if at == index)]
-        halts = [Halt("pattern", self._label, name) for name in dict.fromkeys(called)]
+        halts = [h for name in self._new_patterns(index) for h in pattern_halts(self._new, name)]
+        halts += (h for n, at in served.items() if at == index for h in pattern_halts(self._old, n))
         halts += [Halt("clearing", self._label, name) for name in sorted(cleared)]
         change = self._change("backfill", "key-changed", summary, advice, "before")
-        return change._replace(halts=(*halts,))
+        return change._replace(halts=(*dict.fromkeys(halts),))
 
     def _is_refilled(self, field: str) -> bool:
         """Whether a fill gives it from attributes that the old code writes."""
@@ -327,20 +339,43 @@ class EntityChanges:
         subject = f'unique "{name}" of {self._label}'
         if after is None:
             advice = "migrate frees its guards, which new code does not keep up."
-            return self._change(
-                "backfill", "unique-removed", f"{subject} is removed", advice, "after"
-            )
+            summary = f"{subject} is removed"
+            change = self._change("backfill", "unique-removed", summary, advice, "after")
+            return change._replace(halts=self._while_neglected(name))
         advice = "It does not hold until migrate has built its guards, and reported duplicates."
         if before is not None:
             summary = f"{subject} was {before}, and is now {after}"
             change = self._change("backfill", "unique-changed", summary, advice, "before")
-            return change._replace(halts=(Halt("writes", self._label),))
+            halts = (h for n in _through(self._new, name) for h in pattern_halts(self._new, n))
+            return change._replace(halts=(Halt("writes", self._label), *halts))
         if unset := self._unset(template_inputs(after.template)):
             advice = "No stored item needs a guard, but old code would not free one."
             change = self._change("ordered", "unique-added", f"{subject} is new", advice)
             return change._replace(limits=unset)
         change = self._change("backfill", "unique-added", f"{subject} is new", advice, "before")
-        return change._replace(limits=(self._limit("unrelied-unique", name, subject),))
+        limits, paused = self._until_filled(_through(self._new, name))
+        limits.append(self._limit("unrelied-unique", name, subject))
+        return change._replace(limits=(*limits,), halts=(*paused,))
+
+    def _while_neglected(self, rule: str) -> tuple[Halt, ...]:
+        """Old code's patterns would miss the items for which new code writes no derived ones."""
+        return tuple(Halt("pattern", self._label, n, "deploy") for n in _through(self._old, rule))
+
+    def _of_members(self) -> Iterator[DesignChange]:
+        before, after = self._before.members, self._after.members
+        for rule in (each for each in after if each not in before):
+            called = _through(self._new, rule)
+            summary = f"{self._label} has new member items, for {_quoted(called)}"
+            advice = "It misses items until old code has gone and migrate has run."
+            change = self._change("backfill", "each-added", summary, advice, "before")
+            limits, halts = self._until_filled(called)
+            yield change._replace(limits=(*limits,), halts=(*halts,))
+        for rule in (each for each in before if each not in after):
+            readers = _quoted(_through(self._old, rule))
+            summary = f"{self._label} no longer has the member items that {readers} read"
+            advice = "migrate deletes them, since new code does not keep them up."
+            change = self._change("backfill", "each-removed", summary, advice, "after")
+            yield change._replace(halts=self._while_neglected(rule))
 
     def _of_ttl(self) -> Iterator[DesignChange]:
         before, after = self._before.ttl, self._after.ttl
@@ -376,6 +411,14 @@ class EntityChanges:
         self, kind: ChangeKind, code: str, summary: str, advice: str = "", timing: Timing = "any"
     ) -> DesignChange:
         return DesignChange(kind, code, summary, advice, self._name, timing)
+
+
+def _through(lock: Lock, rule: str) -> list[str]:
+    return [name for name, pattern in lock.patterns.items() if pattern.through == rule]
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return listed(f'"{name}"' for name in names)
 
 
 def _shown(key: LockedKey) -> str:

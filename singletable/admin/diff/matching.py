@@ -132,7 +132,8 @@ def key_form(
     def slot(field: str, spec: str) -> object:
         outer, _, inner = field.partition(".")
         text = _key_text(lock.field_at(entity, field), type, spec)
-        return outer if names is None else names.get(outer), inner, spec, text
+        is_as_named = names is None or outer in entity.computed
+        return outer if is_as_named else (names or {}).get(outer), inner, spec, text
 
     return [(literal, field and slot(field, spec)) for literal, field, spec in split(source)]
 

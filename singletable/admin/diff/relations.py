@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from singletable.admin.diff.changes import DesignChange, Halt, Limit
+from singletable.compiler.design import children_pattern
 from singletable.compiler.findings import listed
 from singletable.formats.lock.format import Lock, LockedEntity, LockedRelation
 
@@ -47,6 +48,18 @@ def relation_changes(old: Lock, new: Lock, former: Mapping[str, str]) -> Iterato
                 yield change._replace(entity=child)
 
 
+def pattern_halts(lock: Lock, name: str) -> list[Halt]:
+    """While a pattern misses items: its calls, and the jobs of a relation that lists by it."""
+    entity = lock.entities[child := lock.patterns[name].entities[0]]
+    listing = (each for n, each in entity.relations.items() if children_pattern(child, n) == name)
+    jobs = (_halt_of_jobs(each, lock.entities[each.parent]) for each in listing)
+    return [Halt("pattern", entity.model, name), *jobs]
+
+
+def _halt_of_jobs(relation: LockedRelation, parent: LockedEntity) -> Halt:
+    return Halt("writes" if relation.copies else "deletes", parent.model)
+
+
 def _sides(lock: Lock, child: str | None) -> dict[str, _Side]:
     entity = lock.entities.get(child or "")
     relations = entity.relations.items() if entity else ()
@@ -62,9 +75,7 @@ def _changes(
     elif before and was_counted and not is_counted:
         summary = f"{subject} is {'no longer enforced' if after else 'removed'}"
         advice = "Old code would wait for children that new code has deleted without counting."
-        halt = Halt(
-            "writes" if before.relation.copies else "deletes", before.parent.model, "", "deploy"
-        )
+        halt = _halt_of_jobs(before.relation, before.parent)._replace(until="deploy")
         change = DesignChange("backfill", "relation-removed", summary, advice, timing="after")
         yield change._replace(halts=(halt,))
     elif before and after and was_counted:

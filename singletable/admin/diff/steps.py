@@ -132,7 +132,10 @@ def _halts(changes: Sequence[DesignChange], new: Lock) -> list[Halt]:
         if change.entity and change.timing == "at"
     ]
     unused = {halt.entity for halt in halts if halt.what == "use"}
-    return [h for h in dict.fromkeys(halts) if h.what == "use" or h.entity not in unused]
+    # The end of a shorter pause would end the longer one too.
+    shorter = {h._replace(until="deploy") for h in halts if h.until != "deploy"}
+    kept = (each for each in dict.fromkeys(halts) if each not in shorter)
+    return [each for each in kept if each.what == "use" or each.entity not in unused]
 
 
 def _switch(action: Literal["pause", "resume"], halts: Sequence[Halt]) -> list[Step]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from singletable.admin.diff.changes import DesignChange, Halt
+from singletable.admin.diff.changes import DesignChange
 from singletable.admin.diff.deployment import (
     CLOUDFORMATION,
     TERRAFORM,
@@ -12,6 +12,7 @@ from singletable.admin.diff.deployment import (
     index_layout,
     key_of,
 )
+from singletable.admin.diff.relations import pattern_halts
 from singletable.compiler.findings import listed
 from singletable.formats.lock.format import Lock, LockedIndex, LockedSharding
 
@@ -99,10 +100,11 @@ def _of_index(old: Lock, new: Lock, name: str, tool: Tool) -> Iterator[DesignCha
         advice += "\nTo keep serving, add an index under a new name, and remove this one later."
         summary = f"{name} has other keys or another projection"
         halts = {
-            Halt("pattern", lock.entities[pattern.entities[0]].model, called): None
+            halt: None
             for lock in (old, new)
             for called, pattern in lock.patterns.items()
             if pattern.index == name
+            for halt in pattern_halts(lock, called)
         }
         yield DesignChange(
             "terraform", "index-rebuilt", summary, advice, None, "before", True, halts=(*halts,)

@@ -105,7 +105,7 @@ def _sorted_samples(
     table: TableOutline, design: Design, notes: list[str]
 ) -> tuple[TableOutline, list[Item]]:
     """The table with only the samples that can be entities, and its guard items."""
-    samples, guards = [], []
+    samples, guards, members = [], [], set[str]()
     refused = [(each.line, each.column, each.cause) for each in table.bad_samples]
     rows = StoredRows(design, {})
     for sample in table.samples:
@@ -114,8 +114,10 @@ def _sorted_samples(
         except Unstorable as fault:
             refused.append((sample.line, path_text(fault.path), fault.reason))
         else:
-            kind = classify(design, sample.item).kind
-            if kind == "derived" or OWNER in sample.item or is_onetable_guard(table, sample.item):
+            kind, origin = (found := classify(design, sample.item)).kind, found.origin
+            if origin and origin.noun == "member":
+                members.add(origin.rule.rpartition(".")[0])
+            elif kind == "derived" or OWNER in sample.item or is_onetable_guard(table, sample.item):
                 guards.append(sample.item)
             elif kind != "record":
                 samples.append(sample)
@@ -125,6 +127,11 @@ def _sorted_samples(
             for line, column, cause in refused
         ]
     )
+    if members:
+        notes.append(
+            f"The table has member items for {listed(sorted(members))}. Declare each pattern with "
+            "each(...) again, or writes will not keep them."
+        )
     return table._replace(samples=samples), guards
 
 

@@ -185,7 +185,7 @@ class _Pages(NamedTuple):
                 if not repair.is_blocked:
                     self.result.count(repair)
                     left[identity(repair.stored)] = [each.item for each in repair.outcomes]
-                elif all(fault.kind != "unknown-guard" for fault in repair.faults):
+                elif all(not fault.kind.startswith("unknown-") for fault in repair.faults):
                     self._fail(page.target.table_name, repair)
             for item in (item for items in left.values() for item in items):
                 self.result.left.update(self.expectations.leftovers(item))

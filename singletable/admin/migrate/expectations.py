@@ -82,7 +82,7 @@ class MigrationExpectations:
     def _rules_of(self, names: Collection[str]) -> set[str]:
         entities = (each for name, each in self._design.entities.items() if name in names)
         pasts = (each for name, each in self._pasts.items() if name in names)
-        rules = {name for entity in entities for name in entity.unique}
+        rules = {name for entity in entities for name in entity.rule_names}
         return rules.union(*(past.rules for past in pasts))
 
     def concerns(self, stored: Item) -> bool:

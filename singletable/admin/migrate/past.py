@@ -33,7 +33,7 @@ class Past:
                 names[field].add(locked.attribute(field))
         # The same field may have meant dollars under one name, and cents under another.
         self._sole_names = {field: min(some) for field, some in names.items() if len(some) == 1}
-        self.rules = {name for each in formers for name in each.unique}
+        self.rules = {name for each in formers for name in (*each.unique, *each.locked.members)}
         self.ttl_attributes = {each.ttl_attribute for each in formers if each.ttl_attribute}
 
     def attribute_values(self, item: Item) -> dict[str, Any]:

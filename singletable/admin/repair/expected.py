@@ -41,7 +41,7 @@ class Expected(NamedTuple):
     faults: Sequence[ItemProblem] = ()
     filled: Sequence[str] = ()  # the fields that a user's function gave
     dropped: Sequence[str] = ()
-    former_rules: Collection[str] = ()  # unique rules that the entity once had
+    former_rules: Collection[str] = ()  # those by which the entity once had derived items
     asked: Collection[str] = ()  # attributes that the user has said, by a function, to replace
 
     def only_adding(self, stored: Item) -> "Expected":
@@ -74,7 +74,7 @@ class Replacement(NamedTuple):
 class Expectations(Protocol):
     """Says what each stored item should be: by the model, or by a migration."""
 
-    rules: Collection[str]  # the unique rules whose guards are ours to judge
+    rules: Collection[str]  # those whose derived items are ours to judge
 
     def of(self, stored: Item) -> Expected | Replacement | None:
         """None for an item that has expired. Raises Unrepairable. Not for derived items."""
@@ -124,7 +124,7 @@ class ModelExpectations:
         self._gaps = gaps
         self._design = context.design
         self.rules: Collection[str] = {
-            name for entity in self._design.entities.values() for name in entity.unique
+            name for entity in self._design.entities.values() for name in entity.rule_names
         }
 
     def of(self, stored: Item) -> Expected | None:

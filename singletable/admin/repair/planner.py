@@ -304,11 +304,11 @@ class RepairPlanner:
             repair.derived += [wanted.of_owner(key).release(), wanted.claim()]
         if former:
             self._add(repair, self._still_as_read(former))
-        subject = f'its guard for unique "{wanted.rule}"'
+        subject, noun = wanted.subject, wanted.noun
         if owner == key:
-            fault = ItemProblem("stale-guard", f"{subject} has another expiry or form", True)
+            fault = ItemProblem(f"stale-{noun}", f"{subject} has another expiry or form", True)
         else:
-            fault = ItemProblem("missing-guard", f"{subject} is missing", True)
+            fault = ItemProblem(f"missing-{noun}", f"{subject} is missing", True)
         repair.faults.append(fault)
         repair.claimed += not (repair.moves and owner == key)
 
@@ -355,14 +355,14 @@ class RepairPlanner:
         origin = classify(design, stored).origin
         if origin is None or origin.is_anonymous:
             return repair
-        rule, owner, _ = origin
+        rule, owner, _, noun = origin
         if owner and self._may_need(self._at(owner), stored, or_former=self._dry_run):
             return repair
         if rule not in self._known_rules(owner):
             detail = (
                 f'its rule "{rule}" may be a later model\'s; migrate frees those of earlier ones'
             )
-            repair.faults.append(ItemProblem("unknown-guard", detail))
+            repair.faults.append(ItemProblem(f"unknown-{noun}", detail))
             return repair
         as_read = runtime.unchanged(stored, filter(None, (OWNER, design.ttl_attribute)))
         self._add(repair, Action(design.key_of(stored), as_read, deletes=True))
@@ -371,7 +371,7 @@ class RepairPlanner:
             self._add(repair, self._still_as_read(owner))
             state = "does not hold that value" if self._at(owner) else "does not exist"
             detail = f"its owner, at {key_text(owner)}, {state}"
-        repair.faults.append(ItemProblem("orphan-guard", detail, True))
+        repair.faults.append(ItemProblem(f"orphan-{noun}", detail, True))
         repair.released = 1
         return repair
 
@@ -379,7 +379,7 @@ class RepairPlanner:
         expected = self._owners.get(self._design.identity(owner)) if owner else None
         if expected is None:
             return self._expectations.rules
-        return {*expected.entity.unique, *expected.former_rules}
+        return {*expected.entity.rule_names, *expected.former_rules}
 
     def _still_as_read(self, key: Item) -> Action:
         stored, expected = self._at(key), self._owners.get(self._design.identity(key))

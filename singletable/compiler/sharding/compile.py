@@ -423,7 +423,9 @@ def _pinned_fields(plan: Plan, sharding: ShardingDesign) -> list[str]:
 
 
 def _routed(plan: Plan, sharding: ShardingDesign) -> Plan:
-    key, pinned = sharding.key, _pinned_fields(plan, sharding)
+    key = sharding.key
+    # A unique value holds the shard key.
+    pinned = sharding.fields if plan.through and not plan.each else _pinned_fields(plan, sharding)
     in_order = key and sharding.strategy == "range" and not (key.function or key.lowered)
     ranged = plan.range if key and in_order and key.fields == (plan.range,) else None
     return plan._replace(routed_by=tuple(f for f in pinned if f in plan.by or f == ranged))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel
 
@@ -20,7 +20,7 @@ from singletable.compiler.names import (
 )
 from singletable.emit import python
 from singletable.emit.client.fields import FieldWriter, Reference, annotations_of, field_names
-from singletable.emit.client.names import FIELD_TYPES, Namespace, TypeWriter
+from singletable.emit.client.names import FIELD_TYPES, Namespace, TypeWriter, alternatives
 from singletable.emit.environment import template_environment
 from singletable.emit.terraform import HEADER
 from singletable.errors import DesignError
@@ -129,9 +129,9 @@ def render_client(design: Design, model_module: str, table_variable: str) -> str
         "table": table,
         "entities": entities,
         "patterns": [
-            _pattern_face(plan, models, types)
+            _pattern_face(design, plan, models, types)
             for plan in design.plans.values()
-            if not plan.relation
+            if not plan.is_implied
         ],
         # A pattern or an entity may have that name.
         "taken": {*design.plans, *(entity.attribute for entity in entities)},
@@ -265,35 +265,50 @@ def _first_paragraph(model: type[BaseModel]) -> str:
     return " ".join(inspect.cleandoc(model.__doc__ or "").partition("\n\n")[0].split())
 
 
-def _pattern_face(plan: Plan, models: dict[type, str], types: TypeWriter) -> PatternFace:
+def _pattern_face(
+    design: Design, plan: Plan, models: dict[type, str], types: TypeWriter
+) -> PatternFace:
     def annotations(field: str) -> list[Any]:
-        return [entity.codec.fields[field].info.annotation for entity in plan.entities]
+        declared = [entity.codec.fields[field].info.annotation for entity in plan.entities]
+        if field != plan.each:
+            return declared
+        return [member for each in alternatives(declared[0]) for member in get_args(each)[:1]] or [
+            Any
+        ]
 
+    by = {argument_name(field): types.present(*annotations(field)) for field in plan.arguments}
+    for field in plan.optional:
+        by[argument_name(field)] = f"{types.present(*annotations(field))} | None = None"
     entities = " | ".join(models[entity.model] for entity in plan.entities)
+    variants = [each for each in design.plans.values() if each.variant_of == plan.name]
     return PatternFace(
         plan.name,
         _pattern_summary(plan),
-        {argument_name(field): types.present(*annotations(field)) for field in plan.by},
+        by,
         models[plan.returns.model] if plan.returns else entities,
         entities,
         types.operand(*annotations(plan.range)) if plan.range else None,
         plan.one,
-        plan.one and not plan.index_design.is_global,
+        plan.one and not any(each.index_design.is_global for each in (plan, *variants)),
     )
 
 
 def _pattern_summary(plan: Plan) -> list[python.Paragraph]:
     subject = f"{'The' if plan.one else 'Each'} {listed(each.label for each in plan.entities)}"
-    by = f" with this {listed(plan.by)}" if plan.by else ""
+    asked = [f"member of {name}" if name == plan.each else name for name in plan.arguments]
+    by = f" with this {listed(asked)}" if asked else ""
     ending = f", in order of {plan.range}" if plan.range else ", if any" if plan.one else ""
     condition = [f"Key condition: {explain.key_condition(plan)}"]
     if len(f'{python.INDENT * 2}{condition[0]}"""') > python.WIDTH:
         first, *rest = explain.key_terms(plan)
         condition = [f"Key condition: {first}", *(f"{python.INDENT}AND {term}" for term in rest)]
-    sparse = dict.fromkeys(explain.membership(key) for key in plan.keys if key.when)
+    sparse = dict.fromkeys(
+        explain.membership(key) for key in plan.keys if key.when and not plan.when
+    )
     details = [f"Index: {plan.index_design.label}", *condition]
     details += [f"Only while: {membership}" for membership in sparse]
     details += [f"Reads: {fan_out}"] if (fan_out := explain.fan_out(plan)) else []
+    details += (remark[0].upper() + remark[1:] for remark in explain.remarks(plan))
     if plan.one:
         details.append("Raises: MultipleFound, if several match")
     return [f"{subject}{by}{ending}.", details]

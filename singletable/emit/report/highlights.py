@@ -6,19 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from singletable import runtime
 from singletable.codec.keytext import LENGTHS, Bucket
 from singletable.codec.scalars import plain_value
-from singletable.codec.wire import comparable
+from singletable.codec.wire import Unstorable, comparable
 from singletable.compiler.design import Design, Plan
 from singletable.compiler.explain import key_condition
 from singletable.compiler.intervals import Interval
 from singletable.emit.report.figures import moment
 from singletable.emit.report.sample import BLANK, IndexView, ReportSample
 from singletable.errors import InvalidKey, InvalidRequest
-from singletable.runtime import Context, OneTable, Partitions, Selection, Target
+from singletable.runtime import Context, OneTable, Partitions, Selection, Target, classify
 from singletable.transport.boto import Boto3Transport
 
 MOST_BOUNDS = 12
@@ -39,12 +40,17 @@ class Highlights:
         asked: dict[str, set[str]] = defaultdict(set)
         for plan in self._design.plans.values():
             for entity in plan.entities:
-                asked[entity.name].update(plan.by, [plan.range] if plan.range else [])
+                for name in filter(None, (*plan.arguments, plan.range)):
+                    field = entity.codec.fields[name]
+                    asked[entity.name].update(field.inputs if field.compute else [name])
         values: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
         for number, found in enumerate(self._sample.entities):
             if found and found.name in asked:
                 decoder, item = self._context.items(found).decoder, self._sample.items[number]
-                values[found.name][number] = decoder.valid_values(item, asked[found.name])
+                own = values[found.name][number] = decoder.valid_values(item, asked[found.name])
+                for name in (name for key in found.keys.values() for name in key.computed):
+                    with suppress(Unstorable):
+                        own[name] = (compute := found.codec.fields[name].compute) and compute(own)
         return values
 
     def as_json(self) -> list[dict[str, Any]]:
@@ -53,7 +59,7 @@ class Highlights:
             {
                 "name": plan.name,
                 "index": indexes.index(plan.index_design.name),
-                "by": plan.by,
+                "by": plan.arguments,
                 "range": plan.range,
                 "one": plan.one,
                 "condition": key_condition(plan),
@@ -66,16 +72,18 @@ class Highlights:
         """For each set of arguments in the sample: their texts, the outcome, and any bounds."""
         ranges: dict[tuple[Any, ...], set[Any]] = defaultdict(set)
         for entity in plan.entities:
-            for values in self._values[entity.name].values():
-                if all(values.get(name) is not None for name in plan.by):
-                    found = ranges[tuple(plain_value(values[name]) for name in plan.by)]
-                    if plan.range and values.get(plan.range) is not None:
-                        found.add(plain_value(values[plan.range]))
+            for whole in self._values[entity.name].values():
+                members = whole.get(plan.each) or () if plan.each else ()
+                for values in [whole | {plan.each: m} for m in members] if plan.each else [whole]:
+                    if all(values.get(name) is not None for name in plan.arguments):
+                        found = ranges[tuple(plain_value(values[n]) for n in plan.arguments)]
+                        if plan.range and values.get(plan.range) is not None:
+                            found.add(plain_value(values[plan.range]))
         view = self._sample.views[plan.index_design.name]
         for arguments in sorted(ranges, key=_order):
             # Another program may have stored a value that no key can hold.
             with suppress(InvalidKey, InvalidRequest):
-                by = dict(zip(plan.by, arguments, strict=True))
+                by = dict(zip(plan.arguments, arguments, strict=True))
                 selection = runtime.select(self._context, plan.name, by)
                 texts = [_text(argument) for argument in arguments]
                 yield [texts, *self._outcomes(selection, view, ranges[arguments])]
@@ -116,6 +124,9 @@ class Highlights:
         plan, interval = selection.plan, selection.interval
         fixed = tuple(comparable(wire)[1] for wire in selection.fixed.values())
         read = [_within(view, run, fixed, interval) for run in partitions if not interval.is_empty]
+        if plan.through:
+            owners = sorted({*self._owners(view, read)})
+            read = [range(position, position + 1) for position in owners]
         own = dict(zip((e.name for e in plan.entities), selection.intervals, strict=False))
         members = {entity.name for entity in plan.entities}
 
@@ -125,12 +136,27 @@ class Highlights:
                 return False
             if view.order[position] in self._sample.expired:
                 return False
-            if plan.whole_partition or not own:
+            if not selection.passes(entity, self._sample.items[view.order[position]]):
+                return False
+            if plan.whole_partition or plan.through or not own:
                 return True
             return own[entity.name].holds(view.sort_keys[position][len(fixed)])
 
         discarded = (position for run in read for position in run if not is_returned(position))
         return [[end for run in read if run for end in (run.start, run.stop)], _runs(discarded)]
+
+    def _owners(self, view: IndexView, read: list[range]) -> Iterator[int]:
+        """The positions of the items that the derived ones at these positions name."""
+        for position in (position for run in read for position in run):
+            origin = classify(self._design, self._sample.items[view.order[position]]).origin
+            if origin and origin.owner and self._design.identity(origin.owner) in self._positions:
+                yield self._positions[self._design.identity(origin.owner)]
+
+    @cached_property
+    def _positions(self) -> dict[object, int]:
+        """Of each item in the table's view, by its key."""
+        numbers = enumerate(self._sample.views[None].order)
+        return {self._design.identity(self._sample.items[number]): at for at, number in numbers}
 
 
 def _between(selection: Selection, low: Any, high: Any) -> Selection:

@@ -100,7 +100,7 @@ def _data(design: Design, sample: ReportSample) -> dict[str, Any]:
 
 def _mask_arguments(plan: Plan, calls: list[list[str]]) -> None:
     """A private argument's values are numbered, so that the reader can still choose among them."""
-    for place, name in enumerate(plan.by):
+    for place, name in enumerate(plan.arguments):
         if not any(is_masked(entity, name) for entity in plan.entities):
             continue
         numbers: dict[str, int] = {}

@@ -116,6 +116,7 @@ class ReportSample:
             items.append(row)
         return {
             "entities": [entity.label for entity in design.entities.values()],
+            "derived": "guard or member" if design.has_members else "unique guard",
             "attributes": list(attributes),
             "keyAttributes": len(keys),
             "items": items,

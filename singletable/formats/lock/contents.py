@@ -205,11 +205,13 @@ def _pattern(plan: Plan) -> LockedPattern:
         range=plan.range,
         index=plan.index_design.name,
         one=plan.one,
+        through=plan.through.name if plan.through else None,
     )
 
 
 def _entity(entity: EntityDesign, records: "_Records") -> LockedEntity:
     indexes = sorted(name for name in entity.keys if name is not None)
+    computed = {name for key in entity.keys.values() for name in key.computed}
     return LockedEntity(
         **dict(records.describe(entity.codec.record)),
         model=_class_name(entity.model),
@@ -220,6 +222,8 @@ def _entity(entity: EntityDesign, records: "_Records") -> LockedEntity:
         ttl=entity.ttl,
         reference=entity.reference,
         relations={each.name: _relation(entity, each) for each in entity.parents},
+        members=tuple(sorted(entity.member_rules)),
+        computed={n: records.type_of(entity.codec.fields[n].shape) for n in sorted(computed)},
     )
 
 
@@ -288,7 +292,7 @@ class _Records:
         owner = get_origin(record.annotation) or record.annotation
         fields = {
             name: LockedField(
-                **dict(self._type(field.shape)),
+                **dict(self.type_of(field.shape)),
                 stored_as=None if field.attribute == name or field.key_only else field.attribute,
                 key_only=field.key_only,
                 default=_default(field),
@@ -304,10 +308,10 @@ class _Records:
             fields=fields,
         )
 
-    def _type(self, shape: Shape) -> LockedType:
+    def type_of(self, shape: Shape) -> LockedType:
         kind = shape.kind
         if kind == "wrapper":
-            inner = self._type(shape.parts[0])
+            inner = self.type_of(shape.parts[0])
             if shape.form:
                 return inner.model_copy(update={"form": shape.form.name})
             return inner.model_copy(update={"nullable": True}) if shape.is_nullable else inner
@@ -318,8 +322,8 @@ class _Records:
         if shape.by_value:
             values = {_choice_value(shape.encode(option)) for option in shape.options}
             ordered = sorted(values, key=lambda value: (type(value).__name__, value))
-            return LockedType(type=kind, of=(self._type(shape.plain),), values=tuple(ordered))
-        parts = [self._type(part) for part in (shape.key, *shape.parts) if part]
+            return LockedType(type=kind, of=(self.type_of(shape.plain),), values=tuple(ordered))
+        parts = [self.type_of(part) for part in (shape.key, *shape.parts) if part]
         if kind == "union":
             parts.sort(key=LockedType.model_dump_json)
         return LockedType(type=kind, of=tuple(parts))

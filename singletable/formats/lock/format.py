@@ -144,6 +144,8 @@ class LockedEntity(LockedRecord):
     reference: bool = False
     fills: tuple[LockedFill, ...] = ()
     relations: dict[str, LockedRelation] = {}  # those in which it is the child
+    members: tuple[str, ...] = ()  # the rules of its member items
+    computed: dict[str, LockedType] = {}  # the fields of that kind which its keys hold
 
     def fill_of(self, field: str) -> LockedFill | None:
         return next((each for each in self.fills if field in each.fields), None)
@@ -183,6 +185,7 @@ class LockedPattern(LockPart):
     range: str | None = None
     index: str | None = None
     one: bool = False
+    through: str | None = None  # the rule whose guards or member items it reads
 
 
 class Lock(LockPart):
@@ -212,8 +215,10 @@ class Lock(LockPart):
         sides = index.partition, index.sort
         return [[(name, self.key_attributes[name]) for name in side] for side in sides]
 
-    def field_at(self, record: LockedRecord, dotted: str) -> LockedField:
-        """A field that a template names, which may be a nested one."""
+    def field_at(self, record: LockedRecord, dotted: str) -> LockedType:
+        """A field that a template names, which may be a nested or a computed one."""
+        if isinstance(record, LockedEntity) and dotted in record.computed:
+            return record.computed[dotted]
         first, dot, rest = dotted.partition(".")
         field = record.fields[first]
         return self.field_at(self.records[str(field.name)], rest) if dot else field

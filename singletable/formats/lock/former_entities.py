@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from singletable.codec import scalars
 from singletable.codec.containers import ListShape, MapShape, SetShape, TupleShape
 from singletable.codec.formed import Custom, in_form
-from singletable.codec.records import Record, RecordField, value_in
+from singletable.codec.records import Computation, Record, RecordField, value_in
 from singletable.codec.scalars import Choice
 from singletable.codec.shape import Shape
 from singletable.codec.template import Template, ValueTemplate
 from singletable.codec.unions import Nullable
 from singletable.codec.untyped import UNTYPED, Serialised, decode_leniently
-from singletable.codec.wire import Item, Wire, comparable
+from singletable.codec.wire import Item, Unstorable, Wire, comparable
 from singletable.codec.wire_json import from_plain
 from singletable.compiler.design import UniqueDesign, When
 from singletable.compiler.unique import guard_attribute
@@ -40,6 +41,9 @@ class FormerEntity:
         self.locked = locked = lock.entities[name]
         self.record = shapes.fill(Record(dict, dict), locked)
         fields = self.record.fields
+        fields.computed = {
+            name: _computed(name, shapes.of(t)) for name, t in locked.computed.items()
+        }
         self.templates: dict[str, Template] = {}
         for key in (locked.primary_key, *locked.index_keys.values()):
             for attribute, source in key.templates.items():
@@ -82,7 +86,8 @@ class FormerEntity:
             return False
         values = dict.fromkeys(self.locked.fields) | self.values(item)
         needed = (field for name in key.templates for field in self.templates[name].needed_fields)
-        lacking = (name for name in needed if value_in(values, name) is None)
+        stored = (name for name in needed if name not in self.locked.computed)
+        lacking = (name for name in stored if value_in(values, name) is None)
         # One that it stored only in a key is lost with that key.
         if any(self.record.fields[name].shape.accepts(None) for name in lacking):
             return False
@@ -95,6 +100,16 @@ class FormerEntity:
             if name not in values and field.stored_default:
                 values[name] = default_of(field, self.record.fields[name].shape)
         return values
+
+
+class _Gone(Computation):
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        raise Unstorable("its code is gone", self.name)
+
+
+def _computed(name: str, shape: Shape) -> RecordField:
+    field = RecordField(name, f"$computed.{name}", shape, True, FieldInfo())
+    return field._replace(compute=_Gone(BaseModel, name, frozenset()))
 
 
 def default_of(field: LockedField, shape: Shape) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from singletable.codec.wire import Item, same
 from singletable.compiler.design import OWNER, Design
@@ -40,6 +40,12 @@ class DerivedItem:
     key: Item
     owner: Item
     item: Item
+    noun: ClassVar[str] = "guard"  # in the kinds of its problems
+
+    @property
+    def subject(self) -> str:
+        """As a message about its owner names it."""
+        return f'its guard for unique "{self.rule}"'
 
     @property
     def names_owner(self) -> bool:
@@ -74,6 +80,7 @@ class DerivedOrigin(NamedTuple):
     rule: str
     owner: Item | None  # None where it names no key that this table can hold
     is_anonymous: bool = False  # as another library writes it: whoever has its value holds it
+    noun: str = DerivedItem.noun
 
 
 class ItemState(NamedTuple):

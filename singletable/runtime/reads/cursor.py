@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from singletable.codec.shape import MISMATCH
 from singletable.codec.template import Template
-from singletable.codec.wire import Item, Unstorable, Wire, number_text, value_size
+from singletable.codec.wire import Item, Unstorable, Wire, as_returned, number_text, value_size
 from singletable.codec.wire_json import from_base64, to_plain
 from singletable.compiler.design import Design
 from singletable.errors import InvalidCursor
@@ -179,6 +179,10 @@ def _query(selection: Selection, version: bytes) -> list[Any]:
         for template in templates
         if template.type != "S" and template.fields[0] in selection.by
     ]
+    fields = plan.entities[0].codec.fields
+    arguments += (
+        ascii((n, as_returned(fields[n].shape.encode(v)))) for n, v in selection.tested.items()
+    )
     query: list[Any] = [plan.name, plan.index_design.name, arguments, selection.reverse]
     if version != WITHOUT_TEMPLATES:
         query += sorted(

@@ -55,6 +55,10 @@ class Skipped:
         self.handler(self.error)
 
 
+def passed(item: Item) -> None:
+    """In place of a decoder, for a row that only says how far a read has come."""
+
+
 def invalid_handler(handler: InvalidHandler) -> InvalidHandler:
     if not callable(handler) or inspect.iscoroutinefunction(handler):
         raise InvalidRequest("on_invalid takes a plain function, which is given each error")
@@ -113,7 +117,8 @@ def _decoded(model: Any, item: Item) -> Any:
 
 
 def valid_positions(rows: Sequence[Match]) -> list[int]:
-    return [at for at, (_, decode) in enumerate(rows) if not isinstance(decode, Skipped)]
+    decoders = enumerate(decode for _, decode in rows)
+    return [at for at, decode in decoders if not (decode is passed or isinstance(decode, Skipped))]
 
 
 def live_tests(items: EntityItems, now: float) -> list[Test]:
@@ -134,6 +139,8 @@ def divide_filter(
     entities: Sequence[EntityDesign],
     condition: Condition[Any],
     queried: IndexDesign | None = None,
+    *,
+    all_here: bool = False,
 ) -> Filter:
     """Gives DynamoDB what it can test of a condition, and this process the rest.
 
@@ -153,7 +160,11 @@ def divide_filter(
             raise InvalidRequest(reason)
     remote, whole = None, {e.name: each for e, each in zip(entities, bound, strict=True)}
     keys = {attribute.name for attribute in queried.attributes} if queried else set()
-    if len(set(map(repr, bound))) == 1 and not (unseen or inputs) and named.isdisjoint(keys):
+    if (
+        len(set(map(repr, bound))) == 1
+        and not (unseen or inputs or all_here)
+        and named.isdisjoint(keys)
+    ):
         in_keys = named & set().union(*(decoder.keyed for decoder in decoders))
         if not (in_keys or doubts_in(bound[0])):
             return Filter(bound[0], {}, (), whole)

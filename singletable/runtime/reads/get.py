@@ -118,13 +118,19 @@ def fetch_consistently(
     context: Context, target: Target, keys: list[Item], entity: str | None
 ) -> Steps[list[Item]]:
     """The stored items, with `{}` for an absent one. Up to 100 take one request."""
+    return fetch(context, target, keys, entity, consistent=True)
+
+
+def fetch(
+    context: Context, target: Target, keys: list[Item], entity: str | None, *, consistent: bool
+) -> Steps[list[Item]]:
     if len(keys) > limits.BATCH_GET_KEYS or not keys:
-        batches = chunks(keys, limits.BATCH_GET_KEYS)
-        reads = [fetch_consistently(context, target, list(batch), entity) for batch in batches]
+        batches = map(list, chunks(keys, limits.BATCH_GET_KEYS))
+        reads = [fetch(context, target, each, entity, consistent=consistent) for each in batches]
         return [item for read in (yield from together(reads, context.concurrency)) for item in read]
     if len(keys) == 1:
-        return [(yield from _get_item(context, target, keys[0], True, entity))]
-    items, _, cause = yield from _get_batch(context, target, keys, True, entity)
+        return [(yield from _get_item(context, target, keys[0], consistent, entity))]
+    items, _, cause = yield from _get_batch(context, target, keys, consistent, entity)
     if cause is not None:
         raise cause
     found = {context.design.identity(item): item for item in items}

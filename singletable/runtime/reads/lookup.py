@@ -30,8 +30,8 @@ def guard_key(
     return values, UniqueRule(items, rule).key_for(values)
 
 
-def holds_guard(items: EntityItems, item: Item, key: Item) -> bool:
-    """Whether it is one of the entity's, and has the value of the guard at this key."""
+def holds_derived(items: EntityItems, item: Item, key: Item) -> bool:
+    """Whether it is one of the entity's, and should have a derived item at this key."""
     is_ours = bool(item) and classify(items.design, item).entity is items.entity
     return is_ours and any(each.key == key for each in items.derived.held_by(item))
 
@@ -46,14 +46,14 @@ def get_by(context: Context, items: EntityItems, name: str, given: Mapping[str, 
         if (owner := owner_of(design, guard)) is None:
             return {}
         (item,) = yield from fetch_consistently(context, target, [owner], items.label)
-        if holds_guard(items, item, key):
+        if holds_derived(items, item, key):
             return item
         # The guard is stale, or the value passed to another item between the two reads.
         for _ in range(context.retry.attempts):
             guard, item = yield from fetch_together(context, target, [key, owner])
             former, owner = owner, owner_of(design, guard)
             if owner is None or owner == former:
-                return item if holds_guard(items, item, key) else {}
+                return item if holds_derived(items, item, key) else {}
         raise RetriesExhausted(f'the value of unique "{name}" kept changing hands', "Contention")
 
     return model_of(context, items, (yield from routed(fetch)))

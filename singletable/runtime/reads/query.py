@@ -1,17 +1,33 @@
 """Runs a query: reads its partitions, and gives their items as one list in sort key order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import dropwhile, islice
 from operator import gt, lt
 from typing import Any
 
+from singletable import limits
 from singletable.codec.wire import Item, comparable, number_text
+from singletable.compiler.design import OWNER
 from singletable.compiler.intervals import Interval
 from singletable.errors import Rerouted
+from singletable.runtime.derived.base import owner_of
 from singletable.runtime.expressions.syntax import Expressions
 from singletable.runtime.expressions.terms import Condition, Ref, Value, all_of, compares
 from singletable.runtime.reads.cursor import Position, Rank, position_attributes
-from singletable.runtime.reads.filters import Match, Member, Test, live_tests, sift, valid_positions
+from singletable.runtime.reads.filters import (
+    Decode,
+    Match,
+    Member,
+    Skipped,
+    Test,
+    live_tests,
+    passed,
+    sift,
+    valid_positions,
+)
+from singletable.runtime.reads.get import fetch
+from singletable.runtime.reads.lookup import holds_derived
 from singletable.runtime.reads.selection import (
     Partitions,
     QueriedPartition,
@@ -40,6 +56,7 @@ class PartitionReader:
         projection: list[str] | None,
     ) -> None:
         self.rows: list[Match] = []
+        self.items_read = 0  # since its reader last took the count
         self.rank: Rank = partition.rank
         self._selection = selection
         self._target = target
@@ -64,8 +81,10 @@ class PartitionReader:
         """Sort key first; equal keys of different streams go by rank."""
         return _values(self._sort, item), self.rank, _values(self._tie_breakers, item)
 
-    def fetch(self, members: Mapping[str, Member], wanted: int | None) -> Steps[None]:
-        """Reads until it has rows or the partition ends."""
+    def fetch(
+        self, members: Mapping[str, Member], wanted: int | None, allowance: int | None
+    ) -> Steps[None]:
+        """Reads until it has rows or the partition ends. With an `allowance`, at most so many."""
         selection = self._selection
         plan, context = selection.plan, selection.context
         entity = plan.entities[0].label if len(plan.entities) == 1 else None
@@ -73,18 +92,55 @@ class PartitionReader:
         # DynamoDB applies Limit before the filter, so a short or empty page is not the end.
         while not (self.rows or self.ended):
             parameters = self._parameters(wanted)
+            # The owners of a page come in one batch.
+            for most in filter(None, [allowance, limits.BATCH_GET_KEYS if plan.each else None]):
+                parameters["Limit"] = min(parameters.get("Limit", most), most)
             about = entity, plan.name, partition
             reply = yield from context.send(self._target, "Query", parameters, *about)
             self._start = reply.get("LastEvaluatedKey")
             self.ended = not self._start or self._is_at_end(self._start)
             # Taken out, since the driver holds the reply and would keep each decoded item alive.
             page, told = reply.pop("Items", []), selection.on_invalid
-            self.rows = sift(context.design, members, self._target, page, told)
+            if plan.through:
+                self.rows = yield from self._with_owners(members, page)
+            else:
+                self.rows = sift(context.design, members, self._target, page, told)
             del page
+            self.items_read += reply.get("ScannedCount", 0)
+            if allowance and self._start and not self.ended:
+                self.rows.append((self._start, passed))
             if self._tie_breakers:
                 self._sort_ties()
             if self._skip_through is not None:
                 self.rows = [row for row in self.rows if self._is_new(self.order_of(row[0]))]
+
+    def _with_owners(self, members: Mapping[str, Member], page: list[Item]) -> Steps[list[Match]]:
+        """A row for each derived item whose owner, as it is now, has it and matches."""
+        selection, design = self._selection, self._selection.context.design
+        items, target = selection.context.items(selection.plan.entities[0]), self._target
+        # BETWEEN may have taken in an open end.
+        page = [
+            each for each in page if all(map(selection.interval.holds, _values(self._sort, each)))
+        ]
+        named = [(each, owner) for each in page if (owner := owner_of(design, each))]
+        keys = {design.identity(owner): owner for _, owner in named}
+        read = fetch(
+            selection.context,
+            target,
+            [*keys.values()],
+            items.label,
+            consistent=selection.consistent,
+        )
+        found, rows = dict(zip(keys, (yield from read), strict=True)), list[Match]()
+        for derived, key in named:
+            owner = found[design.identity(key)]
+            if holds_derived(items, owner, design.key_of(derived)):
+                for _, decode in sift(design, members, target, [owner], selection.on_invalid):
+                    row = design.key_of(derived) | {OWNER: {"M": owner}}
+                    rows.append(
+                        (row, decode if isinstance(decode, Skipped) else partial(_of_owner, decode))
+                    )
+        return rows
 
     def _is_at_end(self, start: Item) -> bool:
         """In the table nothing follows the last key of the range, and DynamoDB refuses to look."""
@@ -166,6 +222,10 @@ class PartitionReader:
         return parameters
 
 
+def _of_owner(decode: Decode, row: Item) -> Any:
+    return decode(row[OWNER]["M"])
+
+
 def _values(attributes: Sequence[Attribute], item: Item) -> tuple[Any, ...]:
     return tuple([comparable(item[attribute.name])[1] for attribute in attributes])
 
@@ -216,6 +276,8 @@ class QueryReader:
         self._buckets_at_once = 1
         self._targets: Sequence[Target] | None = None
         self._streams: list[PartitionReader] = []
+        self._items_read = 0
+        self.is_cut_short = False  # by `max_read`, before its end
 
     def next_rows(self) -> Steps[list[Match] | None]:
         """The next rows in order; None at the end."""
@@ -242,9 +304,16 @@ class QueryReader:
         while self._wanted != 0 and (self._streams or (yield from self._open_streams())):
             members = self._members()
             empty = [stream for stream in self._streams if not (stream.rows or stream.ended)]
-            yield from together(
-                [s.fetch(members, self._wanted) for s in empty], context.concurrency
-            )
+            allowance = None
+            if (most := self._selection.max_read) is not None and empty:
+                if self._items_read >= most and self._last is not None:
+                    self.is_cut_short = True
+                    return None
+                allowance = max((most - self._items_read) // len(empty), 1)
+            fetches = [each.fetch(members, self._wanted, allowance) for each in empty]
+            yield from together(fetches, context.concurrency)
+            for stream in empty:
+                self._items_read, stream.items_read = self._items_read + stream.items_read, 0
             rows = self._take_ordered()
             self._streams = [stream for stream in self._streams if stream.rows or not stream.ended]
             if self._wanted is not None:
@@ -325,7 +394,7 @@ class QueryReader:
         for position, entity in enumerate(plan.entities):
             tests = live_tests(context.items(entity), context.now())
             tests += [each[entity.name] for each in self._local_filters]
-            if selection.intervals and not plan.whole_partition:
+            if selection.intervals and not (plan.whole_partition or plan.through):
                 interval = selection.intervals[position]
                 if interval != covered or not exact or self._after is not None:
                     tests.append(
@@ -337,7 +406,7 @@ class QueryReader:
 
     def _projection(self) -> list[str] | None:
         """Select=COUNT would also count other entities, and expired items."""
-        if not self._counting:
+        if not self._counting or self._selection.plan.through:
             return None
         design, index = self._selection.context.design, self._selection.plan.index_design
         keys = [attribute.name for attribute in design.primary.attributes + index.attributes]

@@ -101,9 +101,11 @@ class Results:
             total += sum(1 for _ in models_in(rows)) if checks else len(rows)
         return total
 
-    def page(self, size: int, cursor: str | None) -> Steps[Page[Any]]:
-        """`size` matches from a cursor. Raises InvalidCursor."""
+    def page(self, size: int, cursor: str | None, max_read: int | None = None) -> Steps[Page[Any]]:
+        """`size` matches from a cursor, or those among `max_read` items. Raises InvalidCursor."""
         selection = self._selection
+        if max_read is not None and not selection.plan.one:
+            selection = selection._replace(max_read=positive(max_read, "max_read"))
         positive(size, "a page's size")
         at = None if cursor is None else decode_cursor(selection, cursor)
         if selection.plan.one:
@@ -118,7 +120,7 @@ def _page_after(selection: Selection, size: int, after: Position | None) -> Step
     taken = after.taken if after else 0
     allowed = None if selection.limit is None else max(selection.limit - taken, 0)
     rows, ends, has_more = yield from _run(selection, size, allowed, after)
-    following = ends[1]._replace(taken=taken + size) if has_more else None
+    following = ends[1]._replace(taken=taken + len(valid_positions(rows))) if has_more else None
     previous = None
     if after is not None:
         last_page = Position({}, ("", "")) if selection.limit is None else after
@@ -132,7 +134,8 @@ def _page_before(selection: Selection, size: int, at: Position) -> Steps[Page[An
     if not ends:
         return None
     following = ends[0]._replace(taken=at.taken) if at.key else None
-    previous = ends[1]._replace(taken=max(at.taken - size, 0), backward=True) if has_more else None
+    taken = max(at.taken - len(valid_positions(rows)), 0)
+    previous = ends[1]._replace(taken=taken, backward=True) if has_more else None
     return _page(selection, rows[::-1], following, previous)
 
 
@@ -148,9 +151,12 @@ def _run(
         rows += more
         ranks += islice(cycle(reader.ranks), len(more))
     valid = valid_positions(rows)
-    has_more, valid = len(valid) > size, valid[:size]
-    ends = [Position(rows[at][0], ranks[at]) for at in (*valid[:1], *valid[-1:])]
-    return rows[: valid[-1] + 1] if has_more else rows, ends, has_more
+    is_full, valid = len(valid) > size, valid[:size]
+    places = [*valid[:1], *valid[-1:]]
+    if reader.is_cut_short and not is_full:
+        places = [valid[0] if valid else 0, len(rows) - 1]
+    ends = [Position(rows[at][0], ranks[at]) for at in places]
+    return rows[: valid[-1] + 1] if is_full else rows, ends, is_full or reader.is_cut_short
 
 
 def _page(selection: Selection, rows: list[Match], *places: Position | None) -> Page[Any]:

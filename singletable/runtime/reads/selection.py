@@ -12,13 +12,22 @@ from singletable.codec import scalars
 from singletable.codec.slot import Slot
 from singletable.codec.template import Template, ValueTemplate, render_parts
 from singletable.codec.wire import Item, Unstorable, Wire, comparable
-from singletable.compiler.design import Plan
+from singletable.compiler.design import EntityDesign, Plan, UniqueDesign
 from singletable.compiler.intervals import EVERYTHING, Interval, hull, point, prefixed, successor
 from singletable.compiler.key_conditions import is_covered, leading_parts, next_slot
+from singletable.compiler.names import argument_name
 from singletable.compiler.planner import readable
 from singletable.errors import InvalidKey, InvalidRequest
 from singletable.runtime.context import Context
-from singletable.runtime.expressions.terms import Condition, Ref, Value
+from singletable.runtime.derived.guards import UniqueRule
+from singletable.runtime.expressions.terms import (
+    Condition,
+    Ref,
+    Value,
+    any_of,
+    attributes_in,
+    holds,
+)
 from singletable.runtime.keys import EntityKeys
 from singletable.runtime.reads.filters import Filter, InvalidHandler, divide_filter
 
@@ -149,6 +158,9 @@ class Selection(NamedTuple):
     consistent: bool = False
     limit: int | None = None
     on_invalid: InvalidHandler | None = None
+    tested: Mapping[str, Any] = {}  # the arguments that its filters test
+    guard: Item | None = None  # the key of the one that it reads, if it goes by a unique value
+    max_read: int | None = None
 
     @property
     def interval(self) -> Interval:
@@ -159,6 +171,7 @@ class Selection(NamedTuple):
 
     def bounded(self, *bounds: tuple[str, Any]) -> "Selection":
         plan = self.plan
+        self._refuse_with_head("takes no bounds")
         if plan.range is None:
             raise InvalidRequest(f'"{plan.name}" has no range= field; use where() to filter it')
         intervals, kept, sides = list(self.intervals), list(self.bounds), []
@@ -172,6 +185,14 @@ class Selection(NamedTuple):
             raise InvalidRequest(f"between() on {plan.range} needs its lower bound first")
         narrowed = self._replace(intervals=tuple(intervals), bounds=tuple(kept))
         return narrowed._beyond_keys(kept[len(self.bounds) :])
+
+    def reversed(self) -> "Selection":
+        self._refuse_with_head("cannot be reversed")
+        return self._replace(reverse=not self.reverse)
+
+    def _refuse_with_head(self, what: str) -> None:
+        if head := self.plan.head:
+            raise InvalidRequest(f'"{self.plan.name}" starts with its {head.label}, so it {what}')
 
     def _beyond_keys(self, bounds: Sequence[tuple[str, Any]]) -> "Selection":
         """With filters for what the order of keys does not tell of the range field."""
@@ -192,8 +213,17 @@ class Selection(NamedTuple):
         return self.filtered(Condition("<>", Ref(path), Value(None)))
 
     def filtered(self, condition: Condition[Any]) -> "Selection":
-        divided = divide_filter(self.context, self.plan.entities, condition, self.plan.index_design)
+        plan, is_indirect = self.plan, self.plan.through is not None
+        divided = divide_filter(
+            self.context, plan.entities, condition, plan.index_design, all_here=is_indirect
+        )
         return self._replace(filters=(*self.filters, divided))
+
+    def passes(self, entity: EntityDesign, item: Item) -> bool:
+        """Whether one of the entity's whole items meets every filter."""
+        conditions = [each.conditions[entity.name] for each in self.filters]
+        whole = self.context.items(entity).decoder.as_judged(item, attributes_in(*conditions))
+        return all(holds(each, whole) for each in conditions)
 
     def made_consistent(self) -> "Selection":
         index = self.plan.index_design
@@ -207,7 +237,40 @@ class Selection(NamedTuple):
 
 def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selection:
     plan = context.plan(pattern)
-    by = _arguments(context, plan, given)
+    optional = {argument_name(name): name for name in plan.optional} if plan.optional else {}
+    chosen = [name for word, name in optional.items() if given.get(word) is not None]
+    if optional:
+        given = {n: value for n, value in given.items() if not (n in optional and value is None)}
+    if chosen and not plan.variant_of:
+        plan, chosen = context.plan(f"{pattern}.{chosen[0]}"), chosen[1:]
+    by = _arguments(context, plan, given, (*plan.arguments, *chosen))
+    tested = {name: by.pop(name) for name in (*plan.tested, *chosen)}
+    by |= {name: plan.when[name][0] for name in plan.constants}
+    selection = (
+        _of_guard(context, plan, by)
+        if plan.through and not plan.each
+        else _of_keys(context, plan, by)
+    )
+    wanted = {name: (value,) for name, value in tested.items()}
+    wanted |= plan.tested_when
+    for name, values in wanted.items():
+        field = Ref(plan.entities[0].codec.fields[name].path)
+        selection = selection.filtered(any_of(*(Condition("=", field, Value(v)) for v in values)))
+    if tested or plan.consistent or plan.head:
+        return selection._replace(
+            tested=tested, consistent=plan.consistent, reverse=bool(plan.head)
+        )
+    return selection
+
+
+def _of_guard(context: Context, plan: Plan, by: Mapping[str, Any]) -> Selection:
+    assert isinstance(plan.through, UniqueDesign)
+    key = UniqueRule(context.items(plan.entities[0]), plan.through).key_for(by)
+    fixed = {name: key[name] for name, _ in plan.index_design.sort}
+    return Selection(context, plan, by, fixed, (), (), guard=key)
+
+
+def _of_keys(context: Context, plan: Plan, by: Mapping[str, Any]) -> Selection:
     sort, position = plan.index_design.sort, plan.fixed_sort
     keys = [context.items(entity).keys for entity in plan.entities]
     fixed = {
@@ -225,7 +288,7 @@ def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selectio
     for name in blanks:
         if by.get(name) == "":
             selection = selection.with_value(name)
-    return selection._replace(consistent=True) if plan.consistent else selection
+    return selection
 
 
 def _told_from_none(context: Context, plan: Plan) -> list[str]:
@@ -237,16 +300,21 @@ def _told_from_none(context: Context, plan: Plan) -> list[str]:
         for slot in template.slots[-1:]
         if slot.optional
         and slot.blank_is_none
+        and slot.field not in template.computed
         and readable(context.design, entity, plan.index_design, slot.field.partition(".")[0])
     ]
 
 
-def _arguments(context: Context, plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(
+    context: Context, plan: Plan, given: Mapping[str, Any], expected: Collection[str]
+) -> dict[str, Any]:
     """In a collection, a value that any member can have is a fair question."""
     refusals = []
     for entity in plan.entities:
         try:
-            return context.items(entity).keys.arguments(given, plan.by, f'"{plan.name}"')
+            return context.items(entity).keys.arguments(
+                given, expected, f'"{plan.variant_of or plan.name}"', plan.each
+            )
         except InvalidKey as refusal:
             refusals.append(refusal)
     raise refusals[0]
@@ -305,6 +373,9 @@ class Partitions:
         return "#".join(bucket.values())
 
     def of_bucket(self, bucket: Texts) -> Iterator[QueriedPartition]:
+        if guard := self._selection.guard:
+            yield QueriedPartition({name: guard[name] for name in self._templates}, ("", ""))
+            return
         shards = {signature: slot.shards for signature, slot in self._open.items() if slot.shards}
         for numbers in product(*map(range, shards.values())):
             texts = {**bucket, **dict(zip(shards, map(str, numbers), strict=True))}

@@ -26,7 +26,7 @@ class WriteCount(NamedTuple):
 
     reads_first: bool
     own_actions: int
-    guards: dict[str, int]  # the actions of each unique rule, by its name
+    guards: dict[str, int]  # by name, the actions of each unique rule, and those for each member
     parents: dict[str, int]  # by their entity's stored name, those that it reads and adjusts
     reads_twice: bool  # only its item tells which parents it has
 
@@ -66,7 +66,7 @@ def count_write(
             parents[rule.rule.parent] = parents.get(rule.rule.parent, 0) + count
             is_told &= operation != "save" and rule.rule.via.keys() <= {*entity.primary.fields}
             is_told &= count == 1
-        elif rule.name in entity.unique:
+        elif rule.name in entity.rule_names:
             guards[rule.name] = rule.count(outline)
     is_whole = operation == "create" or (operation == "put" and outline.comes_or_goes)
     return WriteCount(

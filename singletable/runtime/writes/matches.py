@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from singletable.codec.wire import Item, comparable, same
+from singletable.compiler.design import OWNER
 from singletable.errors import BatchIncomplete
 from singletable.runtime.actions import Action, Requirement, unchanged
 from singletable.runtime.classifying import classify
-from singletable.runtime.expressions.terms import attributes_in, exists, holds
+from singletable.runtime.expressions.terms import attributes_in, exists
 from singletable.runtime.items import EntityItems
 from singletable.runtime.reads.filters import Match, Skipped
+from singletable.runtime.reads.lookup import holds_derived
 from singletable.runtime.reads.results import Results
 from singletable.runtime.reads.selection import Selection
 from singletable.runtime.writes.batch import Batch, BatchEntry, Tally, batch_entry
@@ -30,6 +32,8 @@ class DeleteMatch(Write):
     operation = "delete"
 
     def __init__(self, selection: Selection, items: EntityItems, row: Item) -> None:
+        self._derived_key = items.design.key_of(row) if selection.plan.through else None
+        row = _item_in(selection, row)
         values = items.decoder.valid_values(row, items.keys.fields)
         super().__init__(items, values, items.design.key_of(row))
         self.selection, self.row, self.matched = selection, row, True
@@ -66,12 +70,19 @@ class DeleteMatch(Write):
         equal = index.attributes[: len(index.partition) + plan.fixed_sort]
         if items.is_expired(item, now) or not all(same(item[n], self.row[n]) for n, _ in equal):
             return False
-        if selection.intervals:
+        if self._derived_key and not holds_derived(items, item, self._derived_key):
+            return False
+        if selection.intervals and not plan.through:
             interval = selection.intervals[plan.entities.index(items.entity)]
             if not interval.holds(comparable(item[index.sort[plan.fixed_sort].name])[1]):
                 return False
-        whole = items.decoder.as_judged(item, attributes_in(*self.filters))
-        return all(holds(each, whole) for each in self.filters)
+        return selection.passes(items.entity, item)
+
+
+def _item_in(selection: Selection, row: Item) -> Item:
+    """The entity's item: that of a derived item's row is its owner."""
+    item: Item = row[OWNER]["M"] if selection.plan.through else row
+    return item
 
 
 def delete_matches(selection: Selection) -> Steps[int]:
@@ -96,7 +107,7 @@ def _delete_rows(selection: Selection, rows: Sequence[Match], tally: Tally) -> S
         if isinstance(decode, Skipped):
             decode(item)
     valid = (item for item, decode in rows if not isinstance(decode, Skipped))
-    found = [(classify(context.design, item).entity, item) for item in valid]
+    found = [(classify(context.design, _item_in(selection, row)).entity, row) for row in valid]
     for entity in selection.plan.entities:
         items = context.items(entity)
         writes = {

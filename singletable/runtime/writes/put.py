@@ -72,6 +72,10 @@ class WholeWrite(Write):
         self.state = items.derived.state(self.key, values)
         self._given_version: int = given[versions.field] if versions else 0
 
+    @property
+    def _derived_actions(self) -> int:
+        return max(super()._derived_actions, len(self.state.derived))
+
     def hand_over(self) -> Any:
         """The model, for a caller who may change it in place before this write is sent."""
         entity = self.items.entity

@@ -25,7 +25,7 @@ from singletable.runtime.derived.base import owner_of
 from singletable.runtime.expressions.terms import attributes_in
 from singletable.runtime.items import EntityItems
 from singletable.runtime.reads.get import fetch_consistently, fetch_together, model_of
-from singletable.runtime.reads.lookup import guard_key, holds_guard
+from singletable.runtime.reads.lookup import guard_key, holds_derived
 from singletable.runtime.reads.related import children_of, relation_of
 from singletable.runtime.routing import Target, routed
 from singletable.runtime.writes.commit import refuse_unenforced, shared_target
@@ -113,7 +113,7 @@ class UnitOfWork:
 
         def holds_it(owner: Item) -> bool:
             item = self._plan.read(owner)
-            return holds_guard(items, item, key) and items.is_live(item, self._plan.now)
+            return holds_derived(items, item, key) and items.is_live(item, self._plan.now)
 
         if owners and holds_it(owners[0]):
             return self._model(items, owners[0])

@@ -90,9 +90,13 @@ class Write:
     @property
     def footprint(self) -> Footprint:
         """The most that it takes of a transaction, as far as that is known without a read."""
-        others = self.items.derived.most_actions
+        others = self._derived_actions
         units = limits.write_units(item_size(self.item or self.key)) + others
         return Footprint(1 + others, 2 * units, shared=self.parent_keys)
+
+    @property
+    def _derived_actions(self) -> int:
+        return self.items.derived.most_actions
 
     def without_plan(self) -> Prepared | None:
         """Its one action, if nothing that is stored can bear on it."""

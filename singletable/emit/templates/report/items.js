@@ -135,7 +135,7 @@ class ItemsTable {
     const { kind, values, key } = this.itemAt(position);
     const fate = this.fates?.get(position);
     const badge = kind < 0
-      ? element("span", "badge other", kind === GUARD ? "unique guard" : "not in the model")
+      ? element("span", "badge other", kind === GUARD ? this.data.derived : "not in the model")
       : element("span", `badge hue-${kind % 10}`, this.data.entities[kind]);
     const mark = fate ? [element("span", "fate", MARKS[fate])] : [];
     if (fate && fate !== "discarded") {
