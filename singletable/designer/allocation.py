@@ -4,6 +4,7 @@ The search knows only the conflicts that the judge has found. Each answer that i
 and what fails is a further conflict, until an answer stands.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -51,6 +52,7 @@ class Allocation:
         self.search = Search(members, weights, off_table, already_in, kinds, budget)
         self._domains = self._first_domains()
         self._forbid_pairs()
+        self._find_stars()
         self._allocate()
 
     def _off_table(self, reads: Mapping[str, float]) -> list[int]:
@@ -137,6 +139,22 @@ class Allocation:
             for kind in dict.fromkeys(self.search.kinds[position] for position in positions):
                 if not self._fits(kind, pair):
                     self.search.forbid(kind, pair)
+
+    def _find_stars(self) -> None:
+        """Collections of one entity that each have a member which the others lack.
+
+        Each reads a range around that entity's key, and a key has only two sides.
+        """
+        for entity, patterns in self.search.patterns.items():
+            members = {each: set(self._queries[each].members) for each in patterns}
+            star: list[int] = []
+            for pattern in sorted(patterns, key=lambda each: len(members[each])):
+                uses = Counter(name for each in (*star, pattern) for name in members[each])
+                own = {name for name, count in uses.items() if count == 1} - {entity}
+                if all(members[each] & own for each in (*star, pattern)):
+                    star.append(pattern)
+            if len(star) > 2:
+                self.search.limit_to_two(entity, star)
 
     def _within(self, added: int, patterns: Sequence[int]) -> Domains:
         return {each: self._domains[each] & (1 << self._declared + added) - 1 for each in patterns}

@@ -280,7 +280,7 @@ class _Tree:
     def _slot(self, names: Sequence[str], field: str, start: str) -> str:
         """An item without the field stays in the index, if a pattern that lacks it reads there."""
         slot = self._layouts.slot(self._index, names, field)
-        own = [query for query in self._queries if not set(query.members).isdisjoint(names)]
+        own = [n for n in self._queries if not (n.head or set(n.members).isdisjoint(names))]
         is_optional = self._layouts.is_optional(names, field)
         if OPTIONAL not in start and not (is_optional and any(field not in n.fields for n in own)):
             return slot

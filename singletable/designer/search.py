@@ -11,7 +11,9 @@ on the table. That is quick, and its cost can nearly always be met, which proves
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from math import inf, lcm
+from functools import reduce
+from math import ceil, inf, lcm
+from operator import or_
 from typing import NamedTuple
 
 TABLE = 1
@@ -63,6 +65,8 @@ class Search:
         self._key_cost = {name: key + weighted * weights.get(name, 0) for name in self.patterns}
         self._conflicts: dict[int, list[tuple[int, tuple[int, ...]]]] = defaultdict(list)
         self._spanning: list[tuple[int, Collection[int]]] = []  # those that no one entity has
+        self._stars: dict[str, Sequence[int]] = {}
+        self._stars_of: dict[int, list[Sequence[int]]] = defaultdict(list)
         self._known: dict[tuple[str, ...], dict[tuple[object, ...], Found | float]] = {}
         self._limit, self._is_loose = 0, False
 
@@ -82,6 +86,12 @@ class Search:
         self._known = {
             part: known for part, known in self._known.items() if touched.isdisjoint(part)
         }
+
+    def limit_to_two(self, entity: str, patterns: Sequence[int]) -> None:
+        """No index can hold three of these patterns of the entity. It comes before any search."""
+        self._stars[entity] = patterns
+        for pattern in patterns:
+            self._stars_of[pattern].append(patterns)
 
     def best(self, domains: Domains) -> dict[int, int] | None:
         """The index of each pattern that has a domain. None if there is no way."""
@@ -112,7 +122,7 @@ class Search:
         while waiting:
             pattern = waiting.pop()
             bit = domains[pattern]
-            for mask, others in self._conflicts[pattern]:
+            for mask, others in (*self._conflicts[pattern], *self._third_ones(pattern, domains)):
                 if mask & bit and all(domains.get(other, 0) & bit for other in others):
                     undecided = [other for other in others if domains[other] != bit]
                     if not undecided:
@@ -122,6 +132,27 @@ class Search:
                         if _is_one(domains[undecided[0]]):
                             waiting += undecided
         return domains
+
+    def _third_ones(self, pattern: int, domains: Domains) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """As conflicts, each that would make three of a star in the pattern's index."""
+        bit = domains[pattern]
+        for star in self._stars_of[pattern]:
+            for second in (p for p in star if p != pattern and domains.get(p) == bit):
+                yield from ((bit, (second, p)) for p in star if p not in (pattern, second))
+
+    def _least_for_star(self, entity: str, domains: Domains) -> float:
+        """A bound by counting, which spares the search every way to pair the patterns up."""
+        star = [pattern for pattern in self._stars.get(entity, ()) if pattern in domains]
+        free = self._already_in.get(entity, 0) | TABLE
+        usable = reduce(or_, (domains[pattern] for pattern in star), 0)
+        able = [pattern for pattern in star if domains[pattern] & TABLE]
+        on_table = sorted(able, key=lambda p: (domains[p] == TABLE, self._shares[p]))[-2:]
+        indexes = ceil((len(star) - len(on_table)) / 2)
+        if indexes > (usable & ~TABLE).bit_count():
+            return inf
+        keys = max(indexes - (usable & free & ~TABLE).bit_count(), 0)
+        away = (p for p in domains if p not in on_table and (p in star or not domains[p] & TABLE))
+        return keys * self._key_cost[entity] + sum(self._shares[pattern] for pattern in away)
 
     def _options(
         self, entities: Sequence[str], domains: Domains, pattern: int
@@ -157,7 +188,11 @@ class Search:
                 used |= indexes
             undecided = [pattern for pattern in now if not _is_one(now[pattern])]
             keys = (used & ~free).bit_count() + any(not now[p] & used for p in undecided)
-            cost = keys * self._key_cost[entity] + sum(shares[p] for p in now if not now[p] & TABLE)
+            cost: float = keys * self._key_cost[entity] + sum(
+                shares[p] for p in now if not now[p] & TABLE
+            )
+            least = self._least_for_star(entity, now) if entity in self._stars else 0
+            cost = max(cost, least)
             if cost < found.cost and not undecided:
                 found = Found(cost, now)
             elif cost < found.cost:

@@ -30,6 +30,7 @@ class Model:
     entities: dict
     patterns: dict = field(default_factory=dict)  # each has "of", the names of its entities
     settings: dict = field(default_factory=dict)
+    relations: dict = field(default_factory=dict)  # each a child, a parent and options
 
     def table(self):
         table = Table("things", **self.settings)
@@ -38,7 +39,10 @@ class Model:
             table.entity(*entity.keys, **entity.options)(self.classes[name])
         for name, pattern in self.patterns.items():
             members = reduce(or_, (self.classes[each] for each in pattern["of"]))
-            table.pattern(name, members, **{k: v for k, v in pattern.items() if k != "of"})
+            head = {"head": self.classes[pattern["head"]]} if pattern.get("head") else {}
+            table.pattern(name, members, **{k: v for k, v in pattern.items() if k != "of"} | head)
+        for name, (child, parent, options) in self.relations.items():
+            table.relation(name, self.classes[child], self.classes[parent], **options)
         return table
 
     def follow(self, text, *, entity=None, index=None):

@@ -45,7 +45,7 @@ def assert_same_answers(old, new, models):
 def test_daintree_gets_two_indexes_and_the_same_answers(dynamodb):
     result = Designed(without_keys(daintree.table))
     assert ([*result.design.indexes], result.warnings) == (["gsi1", "gsi2"], [])
-    assert sum(" " in name for name in result.keys) == 9  # by hand, 10
+    assert sum(" " in name for name in result.keys) == 8  # by hand, 10
     assert result.answer.why_no_fewer.startswith('Product needs a key for each of "products_under')
 
     shop = dynamodb.open(demo.Daintree)

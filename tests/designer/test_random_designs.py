@@ -2,16 +2,19 @@
 
 import os
 import random
+from collections import Counter
+from contextlib import suppress
 from itertools import combinations, permutations, product
+from typing import Literal
 
 import pytest
 
-from singletable import DesignError
+from singletable import DesignError, MissingParent, each
 from singletable.designer import design_keys
 from singletable.designer.layout import in_a_row
 from singletable.designer.search import Search
 from tests.compiler.fixes import Entity, Model
-from tests.designer.exhaustive import Exhaustive
+from tests.designer.exhaustive import Exhaustive, subsets
 from tests.designer.models import Designed, keyless
 
 DESIGNS = int(os.environ.get("DESIGNS", "60"))
@@ -109,6 +112,92 @@ def test_a_design_that_grows_stays_clean_and_keeps_its_keys(dynamodb, seed):
     assert_right_on_data(dynamodb, grown.table, rng)
 
 
+RICH = FIELDS | {"s": Literal["x", "y", "z"], "t": (set[str], set())}
+VALUES = {"d": [None, "x", "y"], "s": "xxyz", "t": [set(), {"x"}, {"x", "y"}]}
+
+
+def rich_model(rng):
+    """With when, each, head, optional, small, unique values and relations."""
+    ids = {"Ant": "a", "Bee": rng.choice(["a b", "b"]), "Cat": rng.choice(["a b c", "a c", "c"])}
+    entities = {name: keyless(own, RICH, small=rng.random() < 0.15) for name, own in ids.items()}
+    entities["Ant"].options["unique"] = {"b": "{a}#{b}"}
+    pairs = [pair for pair in combinations(reversed(ids), 2) if rng.random() < 0.4]
+    relations = {f"{child}_{parent}".lower(): (child, parent, {}) for child, parent in pairs}
+    patterns = {}
+    for number in range(rng.randint(2, 5)):
+        kind, free = rng.choice(["when", "when", "each", "head", "optional", None]), [*"abcds"]
+        rng.shuffle(free)
+        own = {"of": rng.sample([*ids], rng.choice([1, 1, 2])), "by": free[: rng.randint(0, 2)]}
+        own["range"] = rng.choice([None, free[2]])
+        if kind == "head":
+            others = rng.sample(["Bee", "Cat"], rng.randint(1, 2))
+            own = {"of": ["Ant", *others], "by": ["a"], "range": rng.choice("bcd"), "head": "Ant"}
+        elif kind == "each":
+            own |= {"of": own["of"][:1], "by": [*own["by"], each("t")]}
+        if kind == "optional":
+            own["optional"] = free[3 : rng.randint(4, 5)]
+        if kind == "when" or (kind == "each" and rng.random() < 0.5):
+            own["when"] = {
+                free[3]: rng.choice(["x", "y", {"x", "y"}, None if free[3] == "d" else "x"])
+            }
+        patterns[f"p{number}"] = own
+    return Model(entities, patterns, relations=relations)
+
+
+def shuffled(model, rng):
+    def mixed(declared):
+        return dict(rng.sample([*declared.items()], len(declared)))
+
+    patterns = {n: p | {"of": rng.sample(p["of"], len(p["of"]))} for n, p in model.patterns.items()}
+    return Model(mixed(model.entities), mixed(patterns), relations=mixed(model.relations))
+
+
+def identity(model):
+    return type(model), model.a, model.b, model.c
+
+
+def matches(pattern, given, model):
+    if type(model) not in pattern.models:
+        return False
+    tests = [(name, {value}) for name, value in given.items() if name != pattern.each]
+    tests += [(n, each if isinstance(each, set) else {each}) for n, each in pattern.when.items()]
+    return (
+        all(getattr(model, name) in wanted for name, wanted in tests)
+        and (pattern.each is None or "x" in model.t)
+        and getattr(model, pattern.range_of(type(model)) or "a") is not None
+    )
+
+
+@pytest.mark.parametrize("seed", range(DESIGNS // 2))
+def test_any_patterns_get_a_clean_right_design_in_any_order(dynamodb, seed):
+    rng = random.Random(seed)
+    model = rich_model(rng)
+    result, other = Designed(model.table()), Designed(shuffled(model, rng).table())
+    assert (result.warnings, result.answer.is_proved) == ([], True)
+    assert (set(result.answer.proposal.keys), result.indexes) == (
+        set(other.answer.proposal.keys),
+        other.indexes,
+    )
+    assert not any(design_keys(result.table).proposal)
+
+    db, stored = dynamodb.open(result.table), {}
+    for entity, _ in product(db.context.design.entities.values(), range(8)):
+        values = {name: rng.choice(VALUES.get(name, ["x", "x", "y", "x#"])) for name in RICH}
+        with suppress(MissingParent):
+            put = db[entity.model].put(entity.model(**values))
+            stored[entity.name, *(values[name] for name in entity.primary.fields)] = put
+    for pattern in result.table.patterns:
+        for optional in subsets(pattern.optional):
+            given = dict.fromkeys((*pattern.by, *optional), "x")
+            found = db.query(pattern.name, **given).all()
+            expected = [each for each in stored.values() if matches(pattern, given, each)]
+            assert Counter(map(identity, found)) == Counter(map(identity, expected))
+            heads = [each for each in found if type(each) is pattern.head]
+            order = [getattr(each, pattern.range) for each in found[len(heads) :] if pattern.range]
+            assert found[: len(heads)] == heads
+            assert order == sorted(order, reverse=bool(pattern.head))
+
+
 @pytest.mark.parametrize("seed", range(DESIGNS))
 def test_the_search_finds_the_least_under_any_conflicts(seed):
     rng = random.Random(seed)
@@ -120,7 +209,12 @@ def test_the_search_finds_the_least_under_any_conflicts(seed):
     for slot, patterns in conflicts:
         search.forbid(slot, patterns)
 
+    star = [p for p in range(7) if "B" in members[p]] if seed % 2 else []
+    search.limit_to_two("B", star)
+
     def cost(slots):
+        if max(Counter(slots[p] for p in star).values(), default=0) > 2:
+            return 99, 0
         if any(
             len({slots[p] for p in ps}) == 1 and min(slots[ps[0]], 2) == k for k, ps in conflicts
         ):

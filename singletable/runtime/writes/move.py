@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from singletable.errors import InvalidItem, InvalidRequest
+from singletable.errors import InvalidItem, InvalidRequest, SingleTableError
 from singletable.runtime.actions import Action, enforce
 from singletable.runtime.items import EntityItems
 from singletable.runtime.writes.edits import assignments, bind_changes, rewrite
@@ -60,6 +60,12 @@ class MoveItem(Write):
         actions = [Action(self.key, requirements, item)]
         if not self.stays:
             there = Requirements(items, new_key, plan)
+            if items.relations and (occupant := plan.stored(new_key)):
+                # Its parent counts the item that is there, so a bound would seem to be at fault.
+                try:
+                    enforce(there.absent(), occupant)
+                except SingleTableError as error:
+                    raise plan.doubted(error) from None
             arrival = Action(new_key, there.absent() + there.below(version), item)
             actions = [Action(self.key, requirements, deletes=True), arrival]
         after = items.derived.state(new_key, vars(model))

@@ -212,9 +212,13 @@ class Application:
 
     def query(self, code, name):
         by = code.spec.patterns[name][0]
-        for value in TYPES[code.spec.fields[by].type][1]:
+        source = "team" if by == "initial" else by
+        for value in "ab" if by == "tags" else TYPES[code.spec.fields[source].type][1]:
             found = [m for m in code.db.query(name, **{by: value}) if m.id not in self.expired]
-            matches = {id: [row.get(by) == value for row in rows] for id, rows in self.rows.items()}
+            matches = {
+                id: [value in row[by] if by == "tags" else row.get(source) == value for row in rows]
+                for id, rows in self.rows.items()
+            }
             self.check_found(code, found, matches, f"{name} for {value}")
 
     def filter(self, code):

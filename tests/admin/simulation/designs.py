@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, create_model
+from pydantic import BaseModel, Field, computed_field, create_model
 
 from singletable import ByHash, Count, Index, Key, Sharding, Stored, Sum, Table
+from singletable import each as each_of
 from singletable.forms import Compressed, Encrypted, EpochMillis
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -27,6 +28,7 @@ TYPES = {
     "int": (int, [1, 2, 3]),
     "decimal": (Decimal, [1, 2, 3, Decimal("1.5")]),
     "time": (datetime, [FAR, SOON]),
+    "tags": (list[str], [["a"], ["a", "b"], ["b"]]),
     "mail": (str, []),
     "dollars": (Decimal, PRICES),
     "cents": (int, PRICES),
@@ -77,6 +79,13 @@ class F(NamedTuple):
         return self.type == "mail" or value in TYPES[self.type][1]
 
 
+class WithInitial(BaseModel):
+    @computed_field
+    @property
+    def initial(self) -> str:
+        return self.team[0]
+
+
 def optional(type):
     return F(type, None, True)
 
@@ -95,6 +104,7 @@ FIELDS = {
     "home": F("place"),
     "price": F("dollars"),
     "full": F("whole"),
+    "tags": F("tags"),
 }
 
 
@@ -103,6 +113,7 @@ class Spec:
     fields: dict = field(default_factory=FIELDS.copy)
     primary: str = "USER#{id}"
     keys: dict = field(default_factory=lambda: {"gsi1": BY_TEAM})
+    # Each has its field, and its index or, for the members of "tags", its range.
     patterns: dict = field(default_factory=lambda: {"by_team": ("team", "gsi1")})
     indexes: tuple = ("gsi1", "gsi2", "gsi3", "gsi4")
     included: bool = False  # gsi1 names its attributes, and does not project all
@@ -145,14 +156,18 @@ class Spec:
         }
         declared |= {self.version: (int, 0)} if self.version else {}
         declared |= {"team_name": (str | None, None)} if self.teams is not None else {}
-        user = create_model("User", id=str, **declared)
+        base = WithInitial if any("{initial}" in key[0] for key in self.keys.values()) else None
+        user = create_model("User", __base__=base, id=str, **declared)
         keys = [Key(*templates, index=index) for index, templates in self.keys.items()]
         options = {name: getattr(self, name) for name in ("name", "unique", "version", "ttl")}
         table.entity(Key(self.primary, "USER"), *keys, **options)(user)
         for name, each in self.fields.items():
             _declare_fill(table, user, name, each)
         for name, (by, index) in self.patterns.items():
-            table.pattern(name, user, by=[by], index=index)
+            if by == "tags":
+                table.pattern(name, user, by=[each_of(by)], range=index)
+            else:
+                table.pattern(name, user, by=[by], index=index)
         note = create_model("Note", id=str, text=str)
         if self.notes:
             table.entity(Key("NOTE#{id}", "NOTE"))(note)
@@ -252,6 +267,7 @@ def keyed(about, index, templates, **more):
 
 
 MAIL = {"unique": {"mail": "{mail}"}}
+TAGGED = {"patterns": {"by_tag": ("tags", None)}}
 ALL_INDEXES = Spec().indexes
 RELATED = frozenset({"link", "members", "ranks", "copy"})
 
@@ -306,6 +322,15 @@ CHANGES = {
     "new field in a key": keyed(
         "tag", "gsi4", ("{tag}", "{rank}#{id}"), fields={"tag": optional("short")}
     ),
+    **both_ways(
+        "each added", "each removed", Change("tags", {"patterns": {"by_tag": None}}, TAGGED)
+    ),
+    "each changed": Change("tags rank", TAGGED, {"patterns": {"by_tag": ("tags", "rank")}}),
+    **both_ways(
+        "computed key added",
+        "computed key removed",
+        keyed("initial", "gsi3", ("I#{initial}", "{id}"))._replace(about="initial nick title home"),
+    ),
     "key changed": Change("gsi1", {}, {"keys": {"gsi1": ("T#{team}", "{id}")}}),
     "key moved": Change(
         "gsi1 tag",
@@ -357,15 +382,17 @@ FEATURES = {
     "shared": (0.2, {"table": {"shared": True}}),
     "sharded": (0.2, {"table": {"sharding": SHARDING}}),
     "relation": (0.6, {"teams": RELATED}),
+    "each": (0.3, TAGGED),
 }
 # What a feature cannot stand beside, by a word that the change is `about` or by its name.
 APART = {
-    "encryption": {"index rebuilt"},
+    "encryption": {"index rebuilt", "initial"},
     # A unique value would have to hold the shard key, and a copy of a table is not simulated.
     "sharded": {"mail", "handle", "local index", "teams"},
     # The other program's items could not be told from those of the former type.
-    "shared": {"name", "local index", "teams"},
+    "shared": {"name", "local index", "teams", "tags"},
     "expiry": {"teams"},
+    "each": {"shared"},
     "relation": {"until", "ends", "teams", "expiry", "shared", "sharded"},
 }
 

@@ -117,12 +117,16 @@ def reads_of(oracle, changed):
 
     `changed` has each record that the step changed, before and after, with its entity.
     """
-    patterns, lookups = {}, {}
+    patterns, lookups, members = {}, {}, {}
     for entity, record in changed:
         for index, key in entity.keys.items():
             by = tuple((path, value_at(record.values, path)) for path in key.by)
             if all(value is not None for _, value in by):
                 patterns[entity, index, by] = None
+        for member in sorted(formats.member_keys(entity, record.values)):
+            *plain, listing = entity.members.by
+            by = (*((name, record.values[name]) for name in plain), (listing, member))
+            members[entity, "each", by] = None
         for name, rule in entity.unique.items():
             by = tuple((path, record.values[path]) for path in fields_in(rule.template))
             # A guard with attributes of its own names no owner to find.
@@ -130,7 +134,11 @@ def reads_of(oracle, changed):
                 lookups[entity, name, by] = None
     return [
         partial(check, oracle, entity, name, dict(by))
-        for check, reads in ((_pattern_is_right, patterns), (_get_by_is_right, lookups))
+        for check, reads in (
+            (_pattern_is_right, patterns),
+            (_get_by_is_right, lookups),
+            (_each_is_right, members),
+        )
         for entity, name, by in reads
     ]
 
@@ -146,13 +154,20 @@ def _pattern_is_right(oracle, entity, index, by, db):
     query = db.query(f"{entity.name}_{index}", **arguments(by))
     reason = f"the pattern on {index} is wrong for {by}"
     found = _same_items(reason, entity, query.all(), expected)
-    order = [values[key.range] for values in found]
+    order = [(values | entity.computed_from(values))[key.range] for values in found]
     # A key that ends before an optional field sorts first.
     assert order == sorted(order, key=lambda each: (each is not None, each)), f"{reason}\n{order}"
     if None in order:
         bound = entity.fields[key.range].values[1]
         expected = [each for each in expected if each[key.range] and each[key.range] < bound]
         _same_items(f"{reason} below {bound}", entity, query.lt(bound).all(), expected)
+
+
+def _each_is_right(oracle, entity, name, by, db):
+    query, reason = db.query(f"{entity.name}_{name}", **by), f"each(...) is wrong for {by}"
+    found = _same_items(reason, entity, query.all(), oracle.owners(entity, by))
+    order = [values[entity.members.range] for values in found]
+    assert (order, query.count()) == (sorted(order), len(found)), reason
 
 
 def _get_by_is_right(oracle, entity, name, by, db):
@@ -170,7 +185,7 @@ def _get_by_is_right(oracle, entity, name, by, db):
 
 
 def _same_items(reason, entity, models, expected):
-    found = [model.model_dump() for model in models]
+    found = [model.model_dump(exclude=set(entity.computed)) for model in models]
     got, wanted = (sorted(each, key=lambda v: key_of(entity, v)[1:]) for each in (found, expected))
     assert got == wanted, f"{reason}\ngot {pformat(got)}\nwanted {pformat(wanted)}"
     return found

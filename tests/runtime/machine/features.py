@@ -14,6 +14,8 @@ FEATURES = {
     "nested": [None, "value", "index key", "primary key"],
     "optional": [None, "index key"],
     "when": [None, "index key"],
+    "each": [None, "set", "list"],
+    "computed": [None, "index key"],
     "unique": [None, "plain", "when", "key", "attributes", "primary key"],
     "version": [None, "unbounded", "bounded", "small"],
     "timestamps": [None, "values", "index key"],
@@ -30,6 +32,11 @@ PLAIN = {feature: variants[0] for feature, variants in FEATURES.items()}
 # The pairs that `check` refuses, with the code of its finding.
 REFUSED = {
     (("unique", "attributes"), ("tables", "two")): "invalid-unique",
+    **{(("each", each), ("shared", "table")): "invalid-pattern" for each in ("set", "list")},
+    **{
+        (("encryption", each), ("computed", "index key")): "invalid-key"
+        for each in ("scalar", "model")
+    },
 }
 
 

@@ -9,7 +9,7 @@ import json
 import re
 from datetime import UTC, date, datetime, time
 
-from tests.runtime.machine.models import SLOT
+from tests.runtime.machine.models import MEMBER_RULES, SLOT
 
 IN_FORM = {
     "millis": lambda when: int(_instant(when).timestamp()) * 1000,
@@ -40,6 +40,9 @@ def key_text(entity, template, values):
     for slot in SLOT.finditer(template):
         path, format_ = slot.groups()
         text, end = text + template[end : slot.start()], slot.end()
+        if path in entity.computed:
+            text += _slot_text(entity.computed[path](values), format_)
+            continue
         if (value := value_at(values, path)) is None:
             return text if format_ == "optional" else None
         field = entity.fields[path.partition(".")[0]]
@@ -78,8 +81,22 @@ def guard_keys(entity, values):
     return keys
 
 
+def member_keys(entity, values):
+    """By each member of the item's list or set, its member item's keys."""
+    if not ((key := entity.members) and meets(values, key.when)):
+        return {}
+    return {
+        member: tuple(key_text(entity, each, values | {key.by[-1]: member}) for each in key[:2])
+        for member in values[key.by[-1]]
+    }
+
+
+def without_digest(text):
+    return re.sub(r"^(\$EACH#[^#]+\.)[0-9a-f]{8}#", rf"\g<1>{MEMBER_RULES}#", text)
+
+
 def items_of(model, entity, record):
-    """The record's own item and its guards, each by its table and primary key."""
+    """The record's own item, its guards and its member items, each by its table and primary key."""
     values, keys = record.values, keys_of(entity, record)
     item = dict(record.undeclared)
     for index, pair in keys.items():
@@ -107,6 +124,10 @@ def items_of(model, entity, record):
         else:
             rest = {"$owner": {"M": primary}, **ttl}
         items[table, *pair] = _texts(key_attributes("table"), pair) | rest
+    for pair in member_keys(entity, values).values():
+        items[table, *pair] = (
+            _texts(key_attributes("table"), pair) | {"$owner": {"M": primary}} | ttl
+        )
     return items
 
 
@@ -121,6 +142,8 @@ def named_attributes(model, item):
             names |= {model.type_attribute, *ttl}
             fills = (f for f in entity.fields.values() if f.was)
             names |= {name for f in fills for name in (f.was, f"$was.{f.attribute}")}
+        if entity.members and _fits(item, ["$EACH#", "OF#"]):
+            names |= {"$owner", *ttl}
         for name, rule in entity.unique.items():
             if _fits(item, rule.key or [f"$UNIQUE#{name}#"] * 2):
                 names |= set(rule.attributes or {"$owner", *ttl})
@@ -130,6 +153,7 @@ def named_attributes(model, item):
 def unpacked(model, item, decrypt):
     """`decrypt` gives a ciphertext's plain text and its encryption context."""
     forms = {f.attribute or n: f.form for e in model.entities for n, f in e.fields.items()}
+    item = item | {"pk": {"S": without_digest(item["pk"]["S"])}}
     return {name: _unpacked(wire, forms.get(name), decrypt) for name, wire in item.items()}
 
 

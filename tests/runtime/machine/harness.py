@@ -222,8 +222,10 @@ class Harness:
         stored = self._stored()
         checks.only_named_attributes(self.model, stored)
         live = {
-            place: formats.unpacked(self.model, item, cipher.contents)
-            for place, item in stored.items()
+            (table, formats.without_digest(pk), sk): formats.unpacked(
+                self.model, item, cipher.contents
+            )
+            for (table, pk, sk), item in stored.items()
             if not self._is_expired(item)
         }
         applied = checks.some_order_explains(oracle, live, own, others, late, self.returned_early)
@@ -265,7 +267,9 @@ def _alone(op, db):
 
 
 def _values(model):
-    return None if model is None else model.model_dump()
+    return (
+        None if model is None else model.model_dump(exclude=set(type(model).model_computed_fields))
+    )
 
 
 def _described(entry):

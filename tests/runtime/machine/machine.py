@@ -195,6 +195,8 @@ class Machine(Harness):
             return
         record = before[key := self.rng.choice(keys)]
         item = self._stored()[place := formats.place_of(self.model, task, record.values)]
+        if task.computed and task.fields["views"].was:
+            return  # older code would have kept the key that is computed from it
         if task.fields["views"].was:
             changed, older = {"views": self.rng.choice([0, 1, 2])}, {}
             # An update leaves what it does not know, and a put does not.

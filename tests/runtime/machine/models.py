@@ -26,6 +26,7 @@ FORMS = {
     "tens": forms.Form("tens", encode=lambda n: n * 10, decode=lambda n: n // 10, ordered=True),
     "prefixed": forms.Form("prefixed", encode="id".__add__, decode=lambda s: s[2:], ordered=True),
 }
+MEMBER_RULES = "digest"  # in place of the one in a member item's key, which a golden test pins
 VERSION_BOUNDS = {"unbounded": None, "bounded": 2**31 - 1, "small": 10**6}
 
 
@@ -85,6 +86,8 @@ class Entity:
     conditions: list  # for only_if, as (field, operator, value)
     indexes: dict = field(default_factory=dict)
     unique: dict = field(default_factory=dict)
+    members: Key | None = None  # of the member items, where `by` ends with their list or set
+    computed: dict = field(default_factory=dict)  # by name, a function of the item's values
     roles: dict = field(default_factory=dict)  # the field for version, ttl, created and updated
 
     def __repr__(self):
@@ -98,10 +101,15 @@ class Entity:
     def keys(self):
         return {"table": self.primary, **self.indexes}
 
+    def computed_from(self, values):
+        return {name: function(values) for name, function in self.computed.items()}
+
     @cached_property
     def cls(self):
         fields = {name: _declared_field(each) for name, each in self.fields.items()}
-        return pydantic.create_model(self.name.title(), **fields)
+        computed = {name: _computed(function) for name, function in self.computed.items()}
+        base = type("Computed", (pydantic.BaseModel,), computed)
+        return pydantic.create_model(self.name.title(), __base__=base, **fields)
 
 
 class Model:
@@ -215,6 +223,23 @@ def add_when(model, _):
     key = Key("OPEN#{project}", "{points:03d}", ["project"], "points", {"status": "open"})
     model.task.indexes["open_tasks"] = key
     model.uses["when"] = _is_open
+
+
+def add_each(model, variant):
+    task, ids = model.task, [f"{{{path}}}" for path in model.task.primary.fields]
+    if variant == "set":
+        name, by, when = "tags", ["project", "tags"], {}
+    else:
+        name, by, when = "labels", ["labels"], {"status": "open"}
+        task.fields[name] = Field(list[str], [["x", "x#", "x"], ["y"], []], [], amounts=(["y"],))
+    partition = "#".join(["$EACH", f"task.{name}.{MEMBER_RULES}", *(f"{{{each}}}" for each in by)])
+    task.members = Key(partition, "#".join(["OF#{due}", *ids]), by, "due", when)
+    model.uses["each"] = lambda values: values[name] and (not when or _is_open(values))
+
+
+def add_computed(model, _):
+    model.task.computed["slug"] = lambda values: f"{values['title']}-{values['views']}"
+    model.task.indexes["by_slug"] = Key("SLUG#{project}", "{slug}", ["project"], "slug")
 
 
 def add_tables(model, _):
@@ -331,6 +356,8 @@ ADD_FEATURE = {
     "when": add_when,
     "tables": add_tables,
     "shards": add_shards,
+    "each": add_each,
+    "computed": add_computed,
     "unique": add_unique,
     "version": add_version,
     "timestamps": add_timestamps,
@@ -350,6 +377,10 @@ def _declared_field(field):
         field.attribute, form=FORMS.get(field.form), key_only=field.key_only
     )
     return Annotated[field.type, stored], pydantic.Field(field.default, ge=field.low, le=field.high)
+
+
+def _computed(function):
+    return pydantic.computed_field(property(lambda self: function(vars(self))), return_type=str)
 
 
 def _doubled(new):
@@ -379,3 +410,6 @@ def _declare(table, entity):
     for name, key in entity.keys.items():
         index = name if name in entity.indexes else None
         table.pattern(f"{entity.name}_{name}", entity.cls, by=key.by, range=key.range, index=index)
+    if key := entity.members:
+        by = [*key.by[:-1], singletable.each(key.by[-1])]
+        table.pattern(f"{entity.name}_each", entity.cls, by=by, range=key.range, when=key.when)

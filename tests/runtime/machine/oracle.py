@@ -21,7 +21,7 @@ from singletable import (
     UniqueViolation,
     VersionConflict,
 )
-from tests.runtime.machine.formats import guard_keys, keys_of, value_at
+from tests.runtime.machine.formats import guard_keys, keys_of, member_keys, value_at
 from tests.runtime.machine.models import REQUIRED, Address
 
 WHOLE = ("create", "put", "save")
@@ -127,6 +127,17 @@ class Oracle:
             for record in records
             if all(value_at(record.values, path) == value for path, value in by.items())
             and index in keys_of(entity, record)
+        ]
+
+    def owners(self, entity, by):
+        """The values of the items that have a member, in no order."""
+        *plain, listing = entity.members.by
+        return [
+            record.values
+            for key, record in self.state.items()
+            if key[0] is entity
+            and all(record.values[name] == by[name] for name in plain)
+            and by[listing] in member_keys(entity, record.values)
         ]
 
     def expire(self, now):
@@ -343,7 +354,8 @@ def _is_steady(entity, index, old, values):
     """Neither a new primary key nor a new `updated` puts an item back in an index."""
     key = entity.indexes[index]
     paths = {*key.fields, *key.when} - {*entity.key_fields, entity.roles.get("updated")}
-    return all(value_at(old.values, path) == value_at(values, path) for path in paths)
+    before, after = (each | entity.computed_from(each) for each in (old.values, values))
+    return all(value_at(before, path) == value_at(after, path) for path in paths)
 
 
 def _changed(entity, values, action, path, value):

@@ -14,3 +14,8 @@ FIRST_SEED = int(os.environ.get("RELATION_SEED", 0))
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + RUNS))
 def test_relations_hold_under_races_faults_and_kills(seed):
     assert len(Machine(seed).run(STEPS_PER_RUN).states) > STEPS_PER_RUN // 5
+
+
+@pytest.mark.parametrize("seed", [100, 195, 270])
+def test_a_bound_is_not_blamed_for_another_failure(seed):
+    assert Machine(seed).run(STEPS_PER_RUN).states
