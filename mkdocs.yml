@@ -46,6 +46,7 @@ nav:
       - sharding.md
   - Use:
       - reading.md
+      - lists.md
       - writing.md
       - relations.md
       - atomic.md

@@ -84,9 +84,7 @@ def _note_heat(design: Design, load: DesignLoad) -> None:
     try:
         rows = load.rows(design)
     except TrafficError as lacking:
-        return note(
-            f"Whether a key is hot is not known, since the traffic file lacks this:\n{lacking}"
-        )
+        return note(f"Whether a key is hot is not known:\n{lacking}")
     for row in rows:
         if row.cure:
             note(

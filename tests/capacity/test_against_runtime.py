@@ -9,6 +9,7 @@ from models import daintree as shop
 from singletable import Unique, attr
 from tests.admin.designs import users
 from tests.capacity.helpdesk import KEYS, Agent, Entry, Shift, Ticket, table
+from tests.emit.golden.client.lists import model as lists
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
 LATEST = datetime(2101, 1, 1, tzinfo=UTC)
@@ -212,3 +213,28 @@ def test_a_soft_delete_under_a_conditional_unique_takes_one_guard_action(dynamod
     text = '[items]\nUser = 1\n[keys]\nid = 9\n[writes]\nw = { per_second = 1, update = "User", '
     [load] = estimate(design.table, text + 'set = "deleted" }', sample).calls
     assert load.write_units == 2 * 2
+
+
+TAGGED = lists.Ticket(org="o", number=1, tags={"a", "b"})
+WITH_MEMBERS = {
+    'writes.call = { create = "Ticket", outside = "gsi3"': lambda db: db[lists.Ticket].create(
+        changed(TAGGED, number=3)
+    ),
+    "reads.tagged = { items = 2": lambda db: db.query("tagged", org="o", tags="a").all(),
+    "reads.by_domain = { items = 1": lambda db: db.query("by_domain", domain="d").one(),
+}
+
+
+@pytest.mark.parametrize("call", WITH_MEMBERS)
+def test_member_items_and_reads_through_them_are_counted(dynamodb, estimate, call):
+    events = []
+    db = dynamodb.open(lists.table, observer=events.append)
+    for model in (TAGGED, changed(TAGGED, number=2), lists.Org(org="o", domain="d")):
+        db[type(model)].create(model)
+    sample = dynamodb.items("desk")
+    events.clear()
+    WITH_MEMBERS[call](db)
+    text = f"""{call}, per_second = 1 }}
+    items = {{ Org = 1, Ticket = {{ count = 2, members = {{ tags = 2, watchers = 0 }} }} }}
+    keys = {{ org = 1, tags = 2, slug = 1, watchers = 1 }}"""
+    assert_charged(estimate(lists.table, text, sample), events)

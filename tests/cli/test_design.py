@@ -55,15 +55,80 @@ def test_it_prints_keys_conditions_and_the_reason_and_changes_nothing(cli, write
     write("hub.py", HUB)
     before, result = snapshot(), cli("design", "hub.py")
     assert (result.code, snapshot()) == (0, before)
-    assert 'User     Key("EMAIL#{email:lower}", "USER#{login}", index="gsi1")' in result.out
-    assert "issue_page     table  pk = REPO#{repo}#ISSUE#{number}\n" in result.out
-    assert 'No fewer indexes will do: "user_by_email" cannot use' in result.out
+    assert (
+        'Key("AUTHOR#{author}", "COMMENT#{repo}#{number}#{comment_id}", index="gsi1")' in result.out
+    )
+    assert "issue_page     table  1         pk = REPO#{repo}#ISSUE#{number}\n" in result.out
+    assert "Issue    1 item + 1 index entry\n" in result.out
+    assert 'that design tries, no fewer indexes will do: "assigned" cannot use' in result.out
     record = json.loads(cli("design", "hub.py", "--json").out)
     assert (record["new_indexes"], record["proved_least"], len(record["keys"])) == (
         ["gsi1"],
         True,
-        6,
+        5,
     )
+    assert [each["requests"] for each in record["patterns"]] == [2, 1, 1, 1]
+    assert record["writes"]["User"]["guards"] == 1
+
+
+LISTS = """\
+from enum import Enum
+
+from pydantic import BaseModel, ConfigDict
+
+from singletable import Table
+
+table = Table("desk")
+
+
+class State(Enum):
+    OPEN = 'op"en'
+    HELD = "held"
+    DONE = "done"
+
+
+@table.entity(id=["org", "id"])
+class Ticket(BaseModel):
+    org: str
+    id: str
+    state: State
+    title: str
+    body: str
+
+
+class Card(BaseModel):
+    title: str
+
+
+table.pattern("live", Ticket, by=["org"], when={"state": {State.OPEN, State.HELD}}, returns=Card)
+"""
+
+
+@pytest.mark.parametrize("config", ["", "    model_config = ConfigDict(strict=True)\n"])
+def test_write_declares_sparse_keys_and_projections(cli, write, config):
+    path = write("desk.py", LISTS.replace("    body: str\n", f"    body: str\n{config}"))
+    assert cli("design", "desk.py", "--write").code == 0
+    text = path.read_text()
+    assert "import Index, Key, Table" in text and '[Index("gsi1", projection=["title"])]' in text
+    assert """index="gsi1", when={"state": {"held", 'op"en'}})""" in text
+    assert cli("check", "desk.py").out.endswith("0 errors, 0 warnings\n")
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        (
+            "[items]\nUser = 1\n[keys]\nlogin = 1",
+            "LOGIN#{login} is hot, at 1000% of its limit, and no",
+        ),
+        ("", "Whether a key is hot is not known"),
+    ],
+)
+def test_it_says_why_a_key_stays_hot(cli, write, more, words):
+    write("hub.py", HUB)
+    write("t.toml", '[writes]\nw = { update = "User", set = "email", per_second = 5000 }\n' + more)
+    result = cli("design", "hub.py", "--traffic", "t.toml")
+    assert result.code == 0 and words in " ".join(result.err.split())
 
 
 @pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])

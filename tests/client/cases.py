@@ -8,7 +8,7 @@ from singletable.compiler.compile import compile_table
 from singletable.emit.client import render_client
 
 ROOT = Path(__file__).parents[2]
-GOLDEN = ("clashes", "kinds", "minimal", "modules", "texts")
+GOLDEN = ("clashes", "kinds", "lists", "minimal", "modules", "texts")
 CLIENTS = {
     "models.daintree": Path("models/daintree_client.py"),
     **{

@@ -23,6 +23,8 @@ from tests.emit.golden.client.clashes import client as clashes
 from tests.emit.golden.client.kinds import billing
 from tests.emit.golden.client.kinds.client import Kinds, PostFields, ProfileFields
 from tests.emit.golden.client.kinds.model import Address, Colour, Headline, Post, UserId
+from tests.emit.golden.client.lists.client import Desk
+from tests.emit.golden.client.lists.model import Org, Status, Ticket
 
 
 def right(shop: Daintree, order: Order, product: Product, now: datetime) -> None:
@@ -246,3 +248,14 @@ async def on_money(change: ItemChange[Order | Payment]) -> None:
 stream.on(Order)(on_money)
 stream.on(Product)(on_order)  # error
 stream.on(Order | Payment)(on_order)  # error
+
+
+def lists(desk: Desk) -> None:
+    assert_type(desk.tickets(org="o", status=Status.OPEN, assignee=None).gt(1).all(), list[Ticket])
+    assert_type(desk.watched(watchers=1).page(20, max_read=500), Page[Ticket])
+    assert_type(desk.latest(org="o").all(), list[Org | Ticket])
+    assert_type(desk.by_slug(slug="a").first(), Ticket | None)
+    desk.tickets(org="o", status=1)  # error
+    desk.tagged(org="o", tags={"a"})  # error
+    desk.done(org="o", status=Status.DONE)  # error
+    desk.latest(org="o").gt(1)  # error

@@ -52,7 +52,7 @@ class Model:
             self.settings = self.settings | {"indexes": [*dict.fromkeys([*indexes, name])]}
         for attribute in re.findall(r"of its own, in place of (\w+)\.", text):
             self._replace(index, attribute)
-        for owner, template in re.findall(r"[Gg]ive (\w+) the partition key (.+?)\.(?: |$)", text):
+        for owner, template in re.findall(r"[Gg]ive (\w+) the partition key (.+?)\.(?:\s|$)", text):
             if old := self.entities[owner].key(index):
                 new = Key(tuple(template.split(", ")), old.sk or None, index=index, when=old.when)
                 self.entities[owner].declare(new)

@@ -39,7 +39,7 @@ def user(*keys, **options):
 
 
 def test_a_lookup_by_a_unique_value_ignores_case_as_the_rule_does(dynamodb):
-    patterns = {"login": {"of": ["User"], "by": ["email"], "one": True}}
+    patterns = {"login": {"of": ["User"], "by": ["email"], "range": "id"}}
     model = Model(user(unique={"email": "{email:lower}"}), patterns)
     assert 'Key("EMAIL#{email:lower}", "USER#{id}"' in fixed(
         model, "unserved-pattern", entity="User"
@@ -65,11 +65,11 @@ def test_a_suggested_key_keeps_a_fields_case_folding_and_digest(pattern, key):
 
 
 @pytest.mark.parametrize("kind", [set[str], list[str], frozenset[int]])
-def test_a_lookup_by_a_member_of_a_set_gets_an_item_for_each(kind):
+def test_a_lookup_by_a_member_of_a_set_is_pointed_to_each(kind):
     post = Entity({"id": str, "at": datetime, "tags": kind}, [Key("POST#{id}", "POST")])
     model = Model({"Post": post}, {"tagged": {"of": ["Post"], "by": ["tags"], "range": "at"}})
     (finding,) = errors(model)
-    assert "declare an entity whose id is tag, at and id" in finding.fix
+    assert 'by=[each("tags")]' in finding.fix
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,10 @@ from singletable.compiler.compile import compile_table
 from singletable.emit.report.highlights import Highlights
 from singletable.emit.report.sample import ReportSample
 from singletable.runtime.reads.selection import Partitions
+from tests.emit.golden.client.lists import model as lists
 from tests.emit.report import expiring
 from tests.emit.report.shop_sample import ITEMS, items_of
+from tests.runtime.reads.test_lists import TICKETS
 
 station = Table(
     "station",
@@ -158,3 +160,23 @@ def test_bounds_stop_short_of_more_buckets_than_a_query_may_read():
         "calls"
     ]
     assert [text[:10] for text, _, _ in bounds] == [f"2026-01-0{day}" for day in "1234"]
+
+
+def test_list_patterns_mark_what_their_queries_return(dynamodb):
+    db = dynamodb.open(lists.table)
+    db[lists.Org].put(lists.Org(org="o", domain="d"))
+    db[lists.Ticket].put_many(TICKETS)
+    design = compile_table(lists.table)
+    sample, tried = ReportSample(design, dynamodb.items("desk")), set()
+    for pattern in Highlights(design, sample).as_json():
+        order = sample.views[design.plans[pattern["name"]].index_design.name].order
+        for by, bounds, outcomes in choices(pattern):
+            read = set.intersection(*(positions(runs) for runs, _ in outcomes))
+            returned = read.difference(*(positions(runs) for _, runs in outcomes))
+            query = db.query(pattern["name"], **by)
+            for side, text in bounds.items():
+                query = getattr(query, side)(int(text))
+            wanted = [item for item in items_of(lists.table, query.all()) if "$owner" not in item]
+            assert keys(sample.items[order[n]] for n in returned) == keys(wanted)
+            tried.add(pattern["name"])
+    assert tried == design.plans.keys()
