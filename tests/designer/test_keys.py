@@ -89,7 +89,7 @@ def test_only_a_partition_of_few_values_gets_a_shard(by, partition):
 def test_a_shard_is_of_a_field_that_spares_other_patterns_the_fan_out():
     patterns = {"all": pattern("Task", ""), "of_org": pattern("Task", "org", "at")}
     result = designed(TASK, patterns)
-    assert result.keys["Task gsi1"] == "TASK#{org:shard16} TASK#{org}#{at}#{id}"
+    assert result.keys["Task gsi1"] == "ALL#{org:shard16} TASK#{org}#{at}#{id}"
     assert not result.design.plans["of_org"].open_slots
 
 

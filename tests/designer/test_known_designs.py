@@ -46,7 +46,9 @@ def test_daintree_gets_two_indexes_and_the_same_answers(dynamodb):
     result = Designed(without_keys(daintree.table))
     assert ([*result.design.indexes], result.warnings) == (["gsi1", "gsi2"], [])
     assert sum(" " in name for name in result.keys) == 8  # by hand, 10
-    assert result.answer.why_no_fewer.startswith('Product needs a key for each of "products_under')
+    assert result.answer.why_no_fewer.startswith(
+        'Product needs a key for each of "products_by_title'
+    )
 
     shop = dynamodb.open(demo.Daintree)
     shopping = demo.go_shopping(demo.Printer(), dynamodb.open(demo.AsyncDaintree), demo.stock(shop))

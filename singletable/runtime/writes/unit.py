@@ -82,6 +82,7 @@ class UnitOfWork:
         self._plan = WritePlan(self._design, self._known, context.now())
         self._writes: list[Write] = []
         self._planned = 0
+        self._seen = 0  # the writes whose effects a read may have shown
         self._places: list[ItemPlace] = []
         # What must still hold of each item that the function was shown.
         self._shown: dict[Identity, list[Requirement]] = {}
@@ -201,7 +202,11 @@ class UnitOfWork:
     def confirm(self, error: BaseException | None = None) -> Steps[None]:
         """That a result or an `error` rests on items as they all were at one instant."""
         self._end()
-        keys = self._keys if self._plan.errors else {at: self._keys[at] for at in self._shown}
+        # A total that was shown may hold the share of an item that the function only wrote.
+        places = (key for write in self._writes[: self._seen] for _, key in write.places)
+        written = self._keys.keys() & map(self._design.identity, places)
+        shown = {at: self._keys[at] for at in self._keys if at in self._shown or at in written}
+        keys = self._keys if self._plan.errors else shown
         if not keys or len(keys) > limits.TRANSACTION_ACTIONS:
             # With an error, that is the one about their number.
             return check_action_count(0 if error else len(keys))
@@ -213,6 +218,8 @@ class UnitOfWork:
         found = dict(zip(keys, (yield from self._unless_conflicts(fetch)), strict=True))
         self._require_unexpired()
         if not all(each.is_met(found[at]) for at, shown in self._shown.items() for each in shown):
+            self._start_again(CHANGED)
+        if not all(same_items(found[at], self._known[at]) for at in written):
             self._start_again(CHANGED)
         if self._plan.errors and not self._plan.childless:
             writes, now = self._writes[: self._planned], self.context.now()
@@ -280,6 +287,7 @@ class UnitOfWork:
         self._require_open()
         self._places += places
         yield from self._plan_writes(is_last=False)
+        self._seen = self._planned
         self._raise_any()
 
     def _plan_writes(self, *, is_last: bool) -> Steps[None]:

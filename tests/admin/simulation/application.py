@@ -252,6 +252,7 @@ class Application:
             ["update"] * 4 + ["query", "filter", "get", "save", "put", "delete", "race", "move"]
         )
         patterns = [name for name in code.spec.patterns if ("pattern", name) not in halted]
+        patterns = [name for name in patterns if ("unused-pattern", name) not in code.limits]
         if action == "query" and patterns:
             self.query(code, rng.choice(patterns))
         elif action == "get" and code.may_rename_teams and not self.halts and rng.random() < 0.5:

@@ -435,6 +435,6 @@ def limited(old, new, limits):
         elif kind == "kept-key":
             used = {n: f for n, f in old.fields.items() if f"{{{n}}}" in "".join(old.keys[name])}
             spec = spec.but(keys={name: old.keys[name]}, fields=used | spec.fields)
-        elif kind in ("former-pattern", "unused-pattern") and "." not in name:
-            spec = spec.but(patterns={name: old.patterns[name] if "former" in kind else None})
+        elif kind == "former-pattern":
+            spec = spec.but(patterns={name: old.patterns[name]})
     return spec

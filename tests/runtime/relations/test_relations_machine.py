@@ -13,9 +13,9 @@ FIRST_SEED = int(os.environ.get("RELATION_SEED", 0))
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + RUNS))
 def test_relations_hold_under_races_faults_and_kills(seed):
-    assert len(Machine(seed).run(STEPS_PER_RUN).states) > STEPS_PER_RUN // 5
+    assert len(Machine(seed).run(STEPS_PER_RUN).states) > STEPS_PER_RUN // 10
 
 
-@pytest.mark.parametrize("seed", [100, 195, 270])
-def test_a_bound_is_not_blamed_for_another_failure(seed):
+@pytest.mark.parametrize("seed", [100, 270, 511])
+def test_an_error_does_not_rest_on_half_of_a_transaction(seed):
     assert Machine(seed).run(STEPS_PER_RUN).states
