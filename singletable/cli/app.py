@@ -29,7 +29,18 @@ NO_INDEX = "Deploy the model's table; if it is local, run `singletable sync`."
 # Each is the function `command` of the module of its name, but for these, which are in `items`.
 ON_ITEMS = ("get", "put", "delete", "scan")
 COMMANDS = (
-    *("init", "design", "check", "describe", "build", "serve", "sync", "query", *ON_ITEMS),
+    *(
+        "init",
+        "design",
+        "check",
+        "describe",
+        "build",
+        "serve",
+        "sync",
+        "listen",
+        "query",
+        *ON_ITEMS,
+    ),
     *("diff", "status", "audit", "migrate", "import", "export", "load", "dump", "report", "shards"),
 )
 

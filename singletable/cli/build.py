@@ -2,7 +2,7 @@
 
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +19,7 @@ from singletable.cli.diff import change_text, owner, step_text
 from singletable.cli.files import is_generated, write_together
 from singletable.cli.models import Model, each_model, load_model
 from singletable.cli.output import note, show
+from singletable.compiler.design import Design
 from singletable.compiler.findings import counted
 from singletable.compiler.names import is_public_name
 from singletable.emit.client import render_client
@@ -35,9 +36,14 @@ class Build:
     """Gathers the text of every output. It reads the disk and never writes to it."""
 
     def __init__(
-        self, *, migrated: bool, amend: bool, accept: Sequence[str], without_indexes: Sequence[str]
+        self,
+        *,
+        migrated: bool,
+        amend: bool,
+        accept: Sequence[str],
+        template: Callable[[Design], str],
     ) -> None:
-        self._without_indexes = without_indexes
+        self._template = template
         self.warnings: list[str] = []
         self._history = partial(built_history, migrated=migrated, amend=amend, accept=accept)
         self.texts: dict[Path, str] = {}
@@ -57,8 +63,7 @@ class Build:
         if path := outputs.cloudformation:
             if path.suffix not in (".yaml", ".yml"):
                 raise CommandFailed(f"the template is YAML, so {shown(path)} must end in .yaml")
-            template = render_cloudformation(design, without_indexes=self._without_indexes)
-            self._add_code(model, path, template)
+            self._add_code(model, path, self._template(design))
         if outputs.lock:
             self._claim(model, outputs.lock, "")
             history = self._history(design, outputs.lock, table=model.variable)
@@ -169,20 +174,24 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME", help="Leave a global index out of --cloudformation FILE."),
     ] = None,
+    for_import: Annotated[
+        bool,
+        typer.Option("--for-import", help="Put only the tables into --cloudformation FILE."),
+    ] = False,
 ) -> None:
     """Write the typed client, the Terraform module or CloudFormation template, and the lock.
 
     It writes the outputs that you name or, if you name none, all that are configured.
     """
-    if without_index and not cloudformation:
-        raise CommandFailed(
-            "--without-index is for one update of a stack: add --cloudformation FILE"
-        )
+    if (without_index or for_import) and not cloudformation:
+        option = "--for-import" if for_import else "--without-index"
+        raise CommandFailed(f"{option} is for one update of a stack: add --cloudformation FILE")
+    template = partial(
+        render_cloudformation, without_indexes=without_index or (), for_import=for_import
+    )
     given = Outputs(client, terraform, lock, cloudformation=cloudformation)
     named = None if given.is_empty else given
-    result = Build(
-        migrated=migrated, amend=amend, accept=accept or (), without_indexes=without_index or ()
-    )
+    result = Build(migrated=migrated, amend=amend, accept=accept or (), template=template)
     for each in [load_model(model)] if named or accept else each_model(model):
         legacy = legacy_index_keys or each.outputs.legacy_index_keys
         result.add(each, (named or _configured(each))._replace(legacy_index_keys=legacy))

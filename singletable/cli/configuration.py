@@ -20,6 +20,7 @@ SETTINGS = {
     "legacy_index_keys": bool,
     "keyring": str,
 }
+DATA = ".singletable"  # beside it: what the local server and `listen` keep
 LOCAL_PORT = 8000
 LOCAL_ENDPOINT = f"http://127.0.0.1:{LOCAL_PORT}"
 EXAMPLE = '[[tool.singletable.models]]\n  model = "shop.py"'

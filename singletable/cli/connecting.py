@@ -1,5 +1,6 @@
 """The way to an environment's table."""
 
+import os
 from urllib.parse import urlsplit
 
 from singletable.admin.sync import declared_tables
@@ -10,16 +11,39 @@ from singletable.runtime import Context
 from singletable.transport.boto import Boto3Transport
 from singletable.transport.protocol import LOCAL_REGION, LOOPBACK
 
+DUMMY = "local"
 
-def client_in(environment: Environment, region: str | None = None) -> Boto3Transport:
+
+def _needs_no_account(environment: Environment) -> bool:
+    url = environment.endpoint_url
+    return bool(url and not environment.profile and urlsplit(url).hostname in LOOPBACK)
+
+
+def client_in(
+    environment: Environment, region: str | None = None, service: str = "dynamodb"
+) -> Boto3Transport:
     """`region` is that of a shard table, which no environment changes."""
-    profile, url = environment.profile, environment.endpoint_url
     region = region or environment.region
-    if url and not profile and urlsplit(url).hostname in LOOPBACK:
-        # A server on this machine needs no account.
-        keys = {"aws_access_key_id": "local", "aws_secret_access_key": "local"}
-        return Boto3Transport(None, region or LOCAL_REGION, endpoint_url=url, **keys)
-    return Boto3Transport(None, region, profile, endpoint_url=url)
+    options = {"service_name": service, "endpoint_url": environment.endpoint_url}
+    if _needs_no_account(environment):
+        options |= {"aws_access_key_id": DUMMY, "aws_secret_access_key": DUMMY}
+        region = region or LOCAL_REGION
+    return Boto3Transport(None, region, environment.profile, **options)
+
+
+def enter(environment: Environment) -> None:
+    """Makes every client that this process creates from now on reach the environment."""
+    is_local = _needs_no_account(environment)
+    variables = {
+        "AWS_ENDPOINT_URL_DYNAMODB": environment.endpoint_url,
+        "AWS_DEFAULT_REGION": environment.region or (LOCAL_REGION if is_local else None),
+        "AWS_PROFILE": environment.profile,
+    }
+    if is_local and "AWS_ACCESS_KEY_ID" not in os.environ:
+        variables |= {"AWS_ACCESS_KEY_ID": DUMMY, "AWS_SECRET_ACCESS_KEY": DUMMY}
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_DEFAULT_PROFILE") if environment.profile else ():
+        os.environ.pop(name, None)  # it would outrank the profile
+    os.environ.update({name: value for name, value in variables.items() if value})
 
 
 def is_local(context: Context) -> bool:

@@ -206,13 +206,19 @@ def _keyring(setting: str | None, folder: Path) -> Any:
     source, variable = _split(setting)
     if variable is None:
         raise CommandFailed(f'the setting keyring is "module:name", not "{setting}"')
-    is_file = _is_file(source)
-    module = (
-        import_file(_absolute(source, folder), folder) if is_file else import_name(source, folder)
-    )
-    if not is_keyring(keyring := getattr(module, variable, None)):
+    if not is_keyring(keyring := imported_value(setting, folder, folder)):
         raise CommandFailed(f'{source} has no AWS Encryption SDK keyring called "{variable}"')
     return keyring
+
+
+def imported_value(name: str, folder: Path, project: Path) -> Any:
+    """What `module:name` or `file.py:name` names. None if it has no such name."""
+    source, variable = _split(name)
+    if not _is_file(source):
+        return getattr(import_name(source, project), variable or "", None)
+    if not (file := _absolute(source, folder)).is_file() or file.suffix != ".py":
+        raise CommandFailed(f"there is no Python file {shown(file)}")
+    return getattr(import_file(file, project), variable or "", None)
 
 
 def _identities(source: str, folder: Path) -> set[Path]:

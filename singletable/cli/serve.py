@@ -1,6 +1,7 @@
 """`singletable serve`."""
 
 import json
+import re
 from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,11 +12,12 @@ import typer
 
 from singletable import Database
 from singletable.cli.arguments import EnvOption, ModelArgument, TableNameOption
-from singletable.cli.configuration import LOCAL_ENDPOINT, LOCAL_PORT
+from singletable.cli.configuration import DATA, LOCAL_ENDPOINT, LOCAL_PORT
 from singletable.cli.models import load_models
 from singletable.cli.output import show
 from singletable.cli.sync import show_sync
 from singletable.codec.wire_json import request_body
+from singletable.compiler.findings import listed
 from singletable.errors import CommandFailed
 from singletable.limits import API
 from singletable.schema.arguments import shown
@@ -24,7 +26,7 @@ from singletable.transport.protocol import LOCAL_REGION, outcome_of
 if TYPE_CHECKING:
     from singletable.testing.server.http import Server
 
-DATA = ".singletable"
+HOST_NAME = re.compile(r"(?!0\.0\.0\.0$)[\w.-]+", re.ASCII)
 
 
 def command(
@@ -38,6 +40,10 @@ def command(
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help=f"Where it keeps its data. Default: {DATA}.")
     ] = None,
+    host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Let containers reach it by this name. Repeatable."),
+    ] = None,
     env: EnvOption = None,
     table_name: TableNameOption = None,
 ) -> None:
@@ -46,14 +52,18 @@ def command(
         raise CommandFailed(
             "serve needs the test kit: install singletable with its [testing] extra"
         )
-    from singletable.testing.server.http import OWN_HOST, Server
+    from singletable.testing.server.http import Server, is_own_host
     from singletable.testing.server.tables import LocalBackend
 
+    hosts = host or []
+    if not all(map(HOST_NAME.fullmatch, hosts)):
+        advice = "give the name in the container's URL, such as host.docker.internal."
+        raise typer.BadParameter(advice, param_hint="--host")
     models = load_models(model)
     configuration = models[0].configuration
     environment = configuration.environment(env)
     table_name, url = table_name or environment.table_name, urlsplit(environment.endpoint_url or "")
-    if env and not (url.scheme == "http" and OWN_HOST.fullmatch(url.netloc)):
+    if env and not (url.scheme == "http" and is_own_host(url.netloc, hosts)):
         raise CommandFailed(f'to be served, "{env}" needs an endpoint_url like "{LOCAL_ENDPOINT}"')
     if table_name and len(models) > 1:
         raise typer.BadParameter("a table's name is for one model; name it.", param_hint="MODEL")
@@ -61,13 +71,17 @@ def command(
     data = data or configuration.folder / DATA
     with (
         closing(LocalBackend(data)) as backend,
-        Server(backend, port, environment.region or LOCAL_REGION) as server,
+        Server(backend, port, environment.region or LOCAL_REGION, hosts) as server,
     ):
         for each in models:
             clients = each.clients(lambda region: _Direct(server, region or server.region))
             show_sync(Database(each.table, clients, table_name))
         server.listen()
         show(f"Listening on {server.url}, with the data in {shown(data)}.")
+        if hosts:
+            show(
+                f"It answers as {listed(hosts)} too, so whoever can reach this machine can use it."
+            )
         show("This is for development: it checks no credentials. Ctrl-C stops it.")
         with suppress(KeyboardInterrupt):
             server.serve_forever()

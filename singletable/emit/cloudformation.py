@@ -37,11 +37,14 @@ _NOTHING = {"Ref": "AWS::NoValue"}
 _LIVE_TEXT = {"{{resolve:": "CloudFormation", "${Token[": "The CDK"}
 
 
-def render_cloudformation(design: Design, *, without_indexes: Collection[str] = ()) -> str:
+def render_cloudformation(
+    design: Design, *, without_indexes: Collection[str] = (), for_import: bool = False
+) -> str:
     """The template, in YAML. Raises DesignError if one stack cannot hold the design.
 
     `without_indexes` leaves global indexes out of the tables, since an update of a stack can add or
-    remove only one. Raises InvalidRequest for a name that is no global index's.
+    remove only one. Raises InvalidRequest for a name that is no global index's. `for_import`
+    leaves only the tables, since an import may add no other resource or output.
     """
     definition = definition_of(design)
     known = [name for name, index in definition.indexes.items() if not index.local]
@@ -52,7 +55,7 @@ def render_cloudformation(design: Design, *, without_indexes: Collection[str] = 
     if findings := [*_live_text(design), *_several_regions(design)]:
         raise DesignError(findings)
     kept = {name: i for name, i in definition.indexes.items() if name not in without_indexes}
-    sections = _Template(design, definition._replace(indexes=kept)).sections
+    sections = _Template(design, definition._replace(indexes=kept), for_import=for_import).sections
     text = f"{HEADER}\n\n{yaml.document(sections)}"
     if findings := [*_over_quota(design, sections, text)]:
         raise DesignError(findings)
@@ -62,7 +65,7 @@ def render_cloudformation(design: Design, *, without_indexes: Collection[str] = 
 class _Template:
     """Declares each parameter and condition where it is first used, so that none is unused."""
 
-    def __init__(self, design: Design, definition: TableDefinition) -> None:
+    def __init__(self, design: Design, definition: TableDefinition, *, for_import: bool) -> None:
         self._design, self._access = design, access_of(design)
         self._parameters: Part = {}
         self._rules: Part = {}
@@ -78,7 +81,10 @@ class _Template:
             self._add_table(self._table_id, _ref("TableName"), definition)
             self._output("TableName", "Give it to the client as table_name.", _ref(self._table_id))
             self._output_arns(self._table_id, "", "the table")
-        self._add_policies()
+        if for_import:
+            self._outputs.clear()
+        else:
+            self._add_policies()
 
     @property
     def sections(self) -> Part:
@@ -384,7 +390,7 @@ def _several_regions(design: Design) -> Iterator[Finding]:
 
 
 def _over_quota(design: Design, sections: Part, text: str) -> Iterator[Finding]:
-    counts = [(name.lower(), len(sections[name]), most) for name, most in _MOST.items()]
+    counts = [(name.lower(), len(sections.get(name, ())), most) for name, most in _MOST.items()]
     for what, count, most in (*counts, ("bytes", len(text), _MOST_BYTES)):
         if count > most:
             reason, fix = f"A template may have {most}.", "Use the Terraform module."

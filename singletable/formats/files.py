@@ -126,6 +126,13 @@ def _take_owner(draft: int, old: os.stat_result) -> None:
             os.fchown(draft, old.st_uid, -1)
 
 
+def make_private_folder(path: Path) -> None:
+    """Unless it exists: for its owner alone, and out of version control."""
+    if not path.exists():
+        path.mkdir(0o700, parents=True)
+        (path / ".gitignore").write_text("*\n", "utf-8")
+
+
 @contextmanager
 def replacing(path: Path, *, private: bool = True) -> Iterator[IO[bytes]]:
     """A stream whose bytes replace the file once whole, under its owner and group.

@@ -44,6 +44,35 @@ MAPPINGS: dict[str, Json] = {
 }
 
 
+# A new index's own analyzers. The cluster's "english" has the same stems, and keeps accents.
+ANALYSIS: Json = {
+    "char_filter": {
+        "apostrophes": {
+            "type": "pattern_replace",
+            "pattern": "[`\u00b4\u02bc\u2018\u2019\uff07]",
+            "replacement": "'",
+        },
+        "accents": {"type": "pattern_replace", "pattern": "[\u0300-\u036f]", "replacement": ""},
+    },
+    "filter": {
+        "possessive": {"type": "stemmer", "language": "possessive_english"},
+        "unquoted": {"type": "pattern_replace", "pattern": "'", "replacement": ""},
+    },
+    "analyzer": {
+        name: {
+            "type": "custom",
+            "char_filter": ["apostrophes", "accents"],
+            "tokenizer": "standard",
+            "filter": [*before, "lowercase", "asciifolding", "unquoted", *after],
+        }
+        for name, before, after in [
+            ("default", [], []),
+            ("english", ["possessive"], ["stop", "porter_stem"]),
+        ]
+    },
+}
+
+
 class Field(NamedTuple):
     path: list[str]
     member: Path  # of one value, with 0 for a position in a list

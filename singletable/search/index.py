@@ -11,7 +11,7 @@ from singletable.runtime import InvalidHandler, Page
 from singletable.search.cluster import Cluster
 from singletable.search.documents import Documents
 from singletable.search.indexer import Backfilled, Indexer, Progress
-from singletable.search.query import Filter, search
+from singletable.search.query import Filter, models_of, search
 from singletable.transport.retries import as_job
 from singletable.transport.sync_driver import run
 
@@ -82,6 +82,15 @@ class SearchIndex(_Index[Model]):
         """
         return run(search(self._indexer, text, size, cursor, filter, on_invalid, scope))
 
+    def items_of(
+        self, reply: Any, /, *, on_invalid: InvalidHandler | None = None, **scope: Any
+    ) -> list[Model]:
+        """The items of the hits in the reply to your own query, in order, as the table holds them.
+
+        One that is gone, or is outside the `scope` now, is left out. Raises as `search` does.
+        """
+        return run(models_of(self._indexer, reply, on_invalid, scope))
+
     def backfill(self, *, segments: int = 1, progress: Progress | None = None) -> Backfilled:
         """Indexes every item, and removes the documents of those that are gone.
 
@@ -108,6 +117,12 @@ class AsyncSearchIndex(_Index[Model]):
         """The items that have every word of `text`, best first; see `SearchIndex.search`."""
         steps = search(self._indexer, text, size, cursor, filter, on_invalid, scope)
         return await self._driver.run(steps)
+
+    async def items_of(
+        self, reply: Any, /, *, on_invalid: InvalidHandler | None = None, **scope: Any
+    ) -> list[Model]:
+        """The items of the hits in the reply to your own query; see `SearchIndex.items_of`."""
+        return await self._driver.run(models_of(self._indexer, reply, on_invalid, scope))
 
     async def backfill(self, *, segments: int = 1, progress: Progress | None = None) -> Backfilled:
         """Indexes every item, and removes what is gone; see `SearchIndex.backfill`."""

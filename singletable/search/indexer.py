@@ -28,7 +28,7 @@ from singletable.search.cluster import (
     Json,
     status_of,
 )
-from singletable.search.documents import BACKFILL, ID, KEY, Documents
+from singletable.search.documents import ANALYSIS, BACKFILL, ID, KEY, Documents
 from singletable.streams.moves import deployed_as, holders_of, require_own
 from singletable.streams.records import StreamRecord, may_concern
 from singletable.streams.stream import Stop
@@ -63,6 +63,7 @@ class Indexer:
         self.items = items
         self.documents = documents
         self.cluster = cluster
+        self.is_async = cluster.is_async
 
     def follow(self, records: Sequence[StreamRecord]) -> Steps[Stop | None]:
         """Gives the first record whose document may still be out of date."""
@@ -148,7 +149,8 @@ class Indexer:
                 raise
             mappings = {"_meta": {OWNER: owner}, "dynamic": False, "properties": wanted}
             try:
-                yield from cluster.ask("indices.create", body={"mappings": mappings})
+                body = {"settings": {"analysis": ANALYSIS}, "mappings": mappings}
+                yield from cluster.ask("indices.create", body=body)
                 return
             except RequestFailed as refusal:
                 if "resource_already_exists_exception" not in str(refusal):

@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from singletable import runtime
 from singletable.codec.slot import digest
-from singletable.codec.wire import Unstorable
+from singletable.codec.wire import Item, Unstorable
 from singletable.errors import InvalidCursor, InvalidRequest, InvalidStoredItem, RequestFailed
 from singletable.runtime import InvalidHandler, Page
 from singletable.search.cluster import Json
@@ -60,25 +60,56 @@ def search(
             if "index_not_found_exception" not in str(error):
                 raise
             break  # no record or backfill has made it yet
-        keyed = [(hit, key) for hit in hits if (key := indexer.documents.key_in(hit))]
-        items = yield from indexer.read([key for _, key in keyed])
-        for (hit, _), item in zip(keyed, items, strict=True):
-            # First, since an error or a next page would also tell of another tenant's item.
-            if item is None or not scope.holds(item):
-                continue
+        for hit, item in (yield from _present(indexer, hits, scope)):
             if len(models) == size:
                 return Page(models, runtime.Cursors([subject]).encode(last or []))
-            try:
-                models.append(indexer.items.decoder.decode(item))
-            except InvalidStoredItem as error:
-                if handler is None:
-                    raise
-                handler(error)
+            models += _decoded(indexer, item, handler)
             last = hit["sort"]
         if len(hits) < wanted:
             break
         after, wanted = hits[-1]["sort"], wanted * 2
     return Page(models, None)
+
+
+def models_of(
+    indexer: Indexer, reply: Any, on_invalid: InvalidHandler | None, arguments: Mapping[str, Any]
+) -> Steps[list[Any]]:
+    """The items of the hits in the reply to a user's own query."""
+    handler = None if on_invalid is None else runtime.invalid_handler(on_invalid)
+    scope = Scope(indexer.items, indexer.documents, arguments)
+    match getattr(reply, "body", reply):
+        case {"hits": {"hits": [*hits]}} if all(isinstance(hit, Mapping) for hit in hits):
+            # A placeholder has at most its id.
+            sources = (hit.get("_source", {"none": None}) for hit in hits)
+            if any(KEY not in each and each.keys() - {ID} for each in sources):
+                raise InvalidRequest(f'a hit lacks its item\'s key: put "{KEY}" in its _source')
+        case _:
+            raise InvalidRequest("expected the reply of the client's search(), with its hits")
+    present = yield from _present(indexer, hits, scope)
+    return [model for _, item in present for model in _decoded(indexer, item, handler)]
+
+
+def _present(
+    indexer: Indexer, hits: Sequence[Json], scope: Scope
+) -> Steps[list[tuple[Json, Item]]]:
+    """Each hit whose item exists and is in the scope now, with that item.
+
+    It comes before all else, since an error or a next page would tell of another tenant's item.
+    """
+    keyed = [(hit, key) for hit in hits if (key := indexer.documents.key_in(hit))]
+    items = yield from indexer.read([key for _, key in keyed])
+    return [(hit, i) for (hit, _), i in zip(keyed, items, strict=True) if i and scope.holds(i)]
+
+
+def _decoded(indexer: Indexer, item: Item, handler: InvalidHandler | None) -> list[Any]:
+    """Its model, or none if the handler takes its error."""
+    try:
+        return [indexer.items.decoder.decode(item)]
+    except InvalidStoredItem as error:
+        if handler is None:
+            raise
+        handler(error)
+        return []
 
 
 def _words(text: str, most: int) -> list[str]:

@@ -46,10 +46,18 @@ class Stop(NamedTuple):
     error: Exception
 
 
+class Failure(NamedTuple):
+    """The record at which handling stopped, and why."""
+
+    record: StreamRecord
+    error: Exception
+
+
 class Follower(Protocol):
     """Keeps a copy of items elsewhere, a whole batch at a time."""
 
     context: Context
+    is_async: bool
 
     def follow(self, records: Sequence[StreamRecord]) -> Steps[Stop | None]: ...
 
@@ -121,6 +129,13 @@ class Stream:
 
     def handle(self, event: Mapping[str, Any], context: object = None) -> BatchResponse:
         """Calls the handlers, record by record. It has the signature of a Lambda handler."""
+        return self._response(self._handle(event))
+
+    async def handle_async(self, event: Mapping[str, Any]) -> BatchResponse:
+        """As `handle`, and awaits async handlers, one at a time."""
+        return self._response(await self._handle_async(event))
+
+    def _handle(self, event: Mapping[str, Any]) -> Failure | None:
         ready, failure = run(self._begin(event))
         for delivery in ready:
             try:
@@ -128,11 +143,10 @@ class Stream:
                     for handler, change in self._calls(parts):
                         _refuse_unawaited(handler(change))
             except Exception as error:
-                return self._stop_at(delivery.record, error)
-        return self._stop_at(*failure) if failure else {"batchItemFailures": []}
+                return Failure(delivery.record, error)
+        return failure
 
-    async def handle_async(self, event: Mapping[str, Any]) -> BatchResponse:
-        """As `handle`, and awaits async handlers, one at a time."""
+    async def _handle_async(self, event: Mapping[str, Any]) -> Failure | None:
         ready, failure = await self._async_driver.run(self._begin(event))
         for delivery in ready:
             try:
@@ -143,8 +157,15 @@ class Stream:
                         if inspect.isawaitable(result := handler(change)):
                             await result
             except Exception as error:
-                return self._stop_at(delivery.record, error)
-        return self._stop_at(*failure) if failure else {"batchItemFailures": []}
+                return Failure(delivery.record, error)
+        return failure
+
+    @property
+    def _is_async(self) -> bool:
+        handlers = (each for own in self._handlers.values() for each in own)
+        return any(map(inspect.iscoroutinefunction, handlers)) or any(
+            follower.is_async for follower in self._followers
+        )
 
     @cached_property
     def _async_driver(self) -> "AsyncDriver":
@@ -159,14 +180,15 @@ class Stream:
     ) -> Steps[list[Delivery]]:
         return deliveries(self._context, records_of(self._design, event), wanted)
 
-    def _begin(
-        self, event: Mapping[str, Any]
-    ) -> Steps[tuple[list[Delivery], tuple[StreamRecord, Exception] | None]]:
+    def _begin(self, event: Mapping[str, Any]) -> Steps[tuple[list[Delivery], Failure | None]]:
         """Updates the indexes. Gives the records before the first that failed, and that one."""
         ready, failure = (yield from self._deliveries(event, self._handlers)), None
         for follower in self._followers:
             if stop := (yield from follower.follow([each.record for each in ready])):
-                ready, failure = ready[: stop.position], (ready[stop.position].record, stop.error)
+                ready, failure = (
+                    ready[: stop.position],
+                    Failure(ready[stop.position].record, stop.error),
+                )
         return ready, failure
 
     def _calls(self, parts: Parts) -> Iterator[tuple[Handler[Any, object], ItemChange[Any]]]:
@@ -175,8 +197,11 @@ class Stream:
                 # A change each, so that a handler that alters a model misleads no other.
                 yield handler, ItemChange(items, part)
 
-    def _stop_at(self, record: StreamRecord, error: Exception) -> BatchResponse:
+    def _response(self, failure: Failure | None) -> BatchResponse:
         """Lambda resends from the failed record on, so to go further would reorder changes."""
+        if failure is None:
+            return {"batchItemFailures": []}
+        record, error = failure
         place = f"stream record {record.sequence_number}; no later record was handled"
         if not self._reports_failures:
             error.add_note(f"While handling {place}.")

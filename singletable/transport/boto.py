@@ -301,12 +301,12 @@ class Boto3Transport:
         profile: str | None = None,
         **options: Any,
     ) -> None:
-        """`options` are those of `create_client`."""
+        """`options` are those of `create_client`, with `service_name` for DynamoDB Streams."""
         self._region = region
         self._create = partial(_new_client, region, profile, options)
         self._profile = profile
         self._process = os.getpid()
-        self._client = client if client is None else _prepared(client)
+        self._client = client if client is None else _prepared(_checked(client))
         self._is_own = client is None
         self.is_async = hasattr(client, "__aenter__")
         self.pool_size: int = client.meta.config.max_pool_connections if client else POOL_SIZE
@@ -388,7 +388,7 @@ def _new_client(region: str | None, profile: str | None, options: dict[str, Any]
     # the same configuration, and importing boto3 would load all of S3's transfer code.
     boto3 = sys.modules.get("boto3")
     create = boto3.client if boto3 and not profile else _botocore_session(profile).create_client
-    return create("dynamodb", region_name=region, config=config, **options)
+    return create(**{"service_name": "dynamodb", **options}, region_name=region, config=config)
 
 
 @cache
@@ -398,7 +398,7 @@ def _botocore_session(profile: str | None) -> Any:
     return botocore.session.Session(profile=profile)
 
 
-def _prepared(client: Any) -> Any:
+def _checked(client: Any) -> Any:
     if not hasattr(client, "transact_write_items"):
         if hasattr(client, "__aenter__"):
             raise InvalidRequest(
@@ -413,6 +413,10 @@ def _prepared(client: Any) -> Any:
             "this is the client of a boto3 resource, which would encode every value a second "
             'time; pass boto3.client("dynamodb")'
         )
+    return client
+
+
+def _prepared(client: Any) -> Any:
     install(client)
     _idle_times.setdefault(client, _IdleTimes())
     return client

@@ -94,3 +94,21 @@ variable "allow_scan" {
   default     = false
   nullable    = false
 }
+
+variable "stream_consumers" {
+  description = "The Lambda functions that handle the stream, each under a name of your own."
+  default     = {}
+  nullable    = false
+
+  type = map(object({
+    function_arn = string
+    role_name    = string
+    batch_size   = optional(number, 100)
+    retries      = optional(number, 10)
+  }))
+
+  validation {
+    condition     = alltrue([for each in values(var.stream_consumers) : each.retries >= 0])
+    error_message = "Retries are bounded, so that one bad record cannot hold up the stream for a day."
+  }
+}

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import boto3
 import pytest
@@ -209,3 +210,20 @@ def test_an_index_can_be_left_out_with_its_attributes():
     assert names == ["pk", "sk", "gsi2_pk", "gsi2_sk"]
     with pytest.raises(InvalidRequest, match='no global index "by_level"'):
         template_of(TABLE_OF["provisioned"], without_indexes=["by_level"])
+
+
+@pytest.mark.parametrize("case", TABLE_OF)
+def test_a_template_for_an_import_has_the_same_tables_and_nothing_else(case):
+    text = template_of(TABLE_OF[case], for_import=True)
+    alone, whole = parsed(text), parsed(template_of(TABLE_OF[case]))
+    tables = {n: each for n, each in whole["Resources"].items() if "DynamoDB" in each["Type"]}
+    assert (alone["Resources"], "Outputs" in alone) == (tables, False)
+    assert {each["DeletionPolicy"] for each in tables.values()} == {"Retain"}
+    assert alone["Parameters"].items() <= whole["Parameters"].items()
+    assert api.lint(text) == []
+
+
+def test_the_manuals_stream_consumer_passes_cfn_lint():
+    page = (Path(__file__).parents[2] / "docs/cloudformation.md").read_text("utf-8")
+    block = page.partition("## Stream handlers")[2].split("```yaml\n")[1].partition("```")[0]
+    assert "ReportBatchItemFailures" in block and api.lint(block) == []

@@ -48,9 +48,11 @@ class Kept:
 
     def __init__(self, dynamodb, cluster, table=None, entity=Note, fields=("text",), **options):
         table = table or notes()
-        reports = options.pop("reports", False)
+        reports, analyzer = options.pop("reports", False), options.pop("analyzer", None)
         self.dynamodb, self.db = dynamodb, dynamodb.open(table, **options)
-        self.index = SearchIndex(self.db, entity, fields, client=cluster, index="notes")
+        self.index = SearchIndex(
+            self.db, entity, fields, client=cluster, index="notes", analyzer=analyzer
+        )
         self.stream = Stream(table, dynamodb.client, report_batch_item_failures=reports)
         self.stream.keep(self.index)
         self._cluster = cluster

@@ -137,3 +137,41 @@ def test_the_manuals_code_runs(opensearch):
         exec(source, names)
         names["lambda_handler"](dynamodb.stream_event(), None)
     assert [document["title"] for document in opensearch.documents("products")] == ["Walden"]
+
+
+@pytest.mark.search
+@pytest.mark.parametrize("analyzer", [None, "english"])
+def test_a_new_index_folds_accents_and_apostrophes(dynamodb, opensearch, analyzer):
+    kept = Kept(dynamodb, opensearch, analyzer=analyzer)
+    kept.db[Note].put(Note(text="Men\u2019s caf\u00e9 by O\u02bcBrien, cre\u0300me"))
+    kept.handle()
+    for text in ("Men's", "mens", "CAFE", "cafe\u0301", "o'brien", "cr\u00e8me", "men's caf"):
+        assert len(kept.search(text).items) == 1, text
+
+
+@pytest.mark.search
+def test_the_hits_of_a_users_own_query_come_as_present_models(dynamodb, opensearch):
+    kept = Kept(dynamodb, opensearch, fields=("text", "stars", "tenant"))
+    kept.db[Note].put_many(Note(name=f"n{n}", text="walden", stars=n) for n in range(3))
+    kept.db[Note].put(Note(tenant="b", text="walden", stars=9))
+    kept.handle()
+    kept.search("walden")
+    kept.db[Note].delete(tenant="a", name="n1")
+    typo = {"query": {"match": {"text": {"query": "waldon", "fuzziness": 1}}}}
+    reply = opensearch.search(index="notes", body=typo | {"sort": {"stars": "desc"}})
+    assert [note.stars for note in kept.index.items_of(reply)] == [9, 2, 0]
+    assert [note.stars for note in kept.index.items_of(reply, tenant="a")] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ([], "expected the reply"),
+        ({"hits": {"hits": [{"_id": "1"}]}}, 'put "@key" in its _source'),
+        ({"hits": {"hits": [{"_source": {"text": "a"}}]}}, 'put "@key" in its _source'),
+    ],
+)
+def test_hits_that_name_no_item_are_refused(kept, reply, words):
+    with pytest.raises(InvalidRequest, match=words):
+        kept.index.items_of(reply)
+    assert kept.index.items_of({"hits": {"hits": [{"_source": {"@id": "placeholder"}}]}}) == []

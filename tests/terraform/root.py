@@ -7,6 +7,7 @@ from tests.terraform.cases import write_module
 PROVIDER = {
     "region": "us-east-1",
     "skip_credentials_validation": True,
+    "s3_use_path_style": True,
     "skip_metadata_api_check": True,
     "skip_requesting_account_id": True,
 }
@@ -16,7 +17,8 @@ class Root:
     def __init__(self, tofu, endpoint, folder):
         self.tofu = tofu
         self.endpoints = dict.fromkeys(
-            ["appautoscaling", "dynamodb", "iam", "kms", "sts"], endpoint
+            ["appautoscaling", "dynamodb", "iam", "kms", "lambda", "s3", "s3control", "sts"],
+            endpoint,
         )
         self.folder = folder
 

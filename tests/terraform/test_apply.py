@@ -149,9 +149,9 @@ def test_policies_allow_what_the_runtime_calls_and_nothing_else(root, iam):
         "dynamodb:Query": {table, f"{table}/index/gsi1", f"{table}/index/gsi2"},
     }
     assert grants(stored_policy(iam, outputs["read_policy_arn"])) == reads
+    actions = ("BatchGetItem", "DescribeTable", "DescribeTimeToLive", "GetItem", "Query", "Scan")
     assert set(grants(stored_policy(iam, outputs["jobs_read_policy_arn"]))) == {
-        f"dynamodb:{action}"
-        for action in ("BatchGetItem", "DescribeTable", "DescribeTimeToLive", "GetItem", "Scan")
+        f"dynamodb:{action}" for action in actions
     }
     assert grants(stored_policy(iam, outputs["read_write_policy_arn"])) == {
         **reads,

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from singletable.errors import CommandFailed
+from singletable.formats.files import make_private_folder
 from singletable.schema.arguments import shown
 from singletable.testing.service.dispatch import TOKEN_SECONDS
 from singletable.testing.service.error_replies import Json
@@ -49,9 +50,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.lock = threading.RLock()
-        if not path.exists():
-            path.mkdir(0o700, parents=True)
-            (path / ".gitignore").write_text("*\n", "utf-8")
+        make_private_folder(path)
         file = shown(path / FILE)
         try:
             self.sql = sqlite3.connect(

@@ -1,4 +1,4 @@
-"""DynamoDB's protocol on 127.0.0.1. It checks no signature, so it answers no web page."""
+"""DynamoDB's protocol over HTTP. It checks no signature, so it answers no web page."""
 
 import errno
 import json
@@ -8,6 +8,7 @@ import socket
 import sqlite3
 import sys
 import traceback
+from collections.abc import Collection
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -27,7 +28,7 @@ from singletable.testing.service.error_replies import (
 )
 
 HOST = "127.0.0.1"
-OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
+EVERY_ADDRESS = "0.0.0.0"
 STREAMS = "DynamoDBStreams_20120810"
 MOST_BYTES = 2 * limits.REQUEST_BYTES  # so that one just too large gets DynamoDB's own answer
 MALFORMED = (
@@ -39,6 +40,11 @@ MALFORMED = (
     OverflowError,
     RecursionError,
 )
+
+
+def is_own_host(host: str, others: Collection[str]) -> bool:
+    """Whether a Host header names this machine, or is one of the `others` that the user allows."""
+    return re.sub(r":\d+$", "", host).lower() in (HOST, "localhost", *map(str.lower, others))
 
 
 def answer(backend: LocalBackend, region: str, target: str, body: bytes) -> tuple[int, Json]:
@@ -79,17 +85,23 @@ def _server_error(operation: str, cause: str, details: str = "") -> ErrorReply:
 
 
 class Server(ThreadingHTTPServer):
-    """Takes its port at once, and refuses connections until `listen`. Raises CommandFailed."""
+    """Takes its port at once, and refuses connections until `listen`. Raises CommandFailed.
+
+    With `hosts`, by which containers know this machine, it takes the port at every address.
+    """
 
     allow_reuse_address = os.name != "nt"  # there it would share a port that is in use
     request_queue_size = 256
 
-    def __init__(self, backend: LocalBackend, port: int, region: str) -> None:
+    def __init__(
+        self, backend: LocalBackend, port: int, region: str, hosts: Collection[str] = ()
+    ) -> None:
         super().__init__((HOST, port), _Handler, bind_and_activate=False)
         self.backend, self.region, self.numbers = backend, region, count(1)
+        self.hosts = hosts
         try:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, self.allow_reuse_address)
-            self.socket.bind((HOST, port))
+            self.socket.bind((EVERY_ADDRESS if hosts else HOST, port))
         except OSError as error:
             self._refuse(error, port)
         self.url = f"http://{HOST}:{self.socket.getsockname()[1]}"
@@ -122,8 +134,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         headers, server = self.headers, self.server
         length = headers.get("Content-Length", "0")
-        if "Origin" in headers or not OWN_HOST.fullmatch(headers.get("Host", "")):
-            text = f"This server answers only programs, and only as {HOST} or localhost."
+        if "Origin" in headers or not is_own_host(headers.get("Host", ""), server.hosts):
+            text = f"This server answers only programs, and only as {HOST}, localhost or a --host."
             return self._refuse(ErrorReply("AccessDeniedException", text, status=403))
         if "Transfer-Encoding" in headers or not length.isdecimal() or int(length) > MOST_BYTES:
             text = f"A request needs a Content-Length, of at most {MOST_BYTES:,}."

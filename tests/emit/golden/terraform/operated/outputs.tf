@@ -15,6 +15,11 @@ output "stream_arn" {
   value       = aws_dynamodb_table.this.stream_arn
 }
 
+output "stream_failure_buckets" {
+  description = "By stream consumer, the S3 bucket that keeps the batches which it has given up on."
+  value       = { for name, bucket in aws_s3_bucket.stream_failures : name => bucket.id }
+}
+
 output "read_policy_arn" {
   description = "The IAM policy to read the items. Null unless create_iam_policies is set."
   value       = one(aws_iam_policy.read[*].arn)

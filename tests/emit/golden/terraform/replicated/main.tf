@@ -112,3 +112,70 @@ resource "aws_dynamodb_table" "this" {
     }
   }
 }
+
+# Lambda puts here, whole, each batch that a consumer has given up on. A queue would get only its position.
+resource "aws_s3_bucket" "stream_failures" {
+  for_each = var.stream_consumers
+
+  bucket_prefix = "stream-failures-"
+  tags          = merge(var.tags, { table = var.table_name, consumer = each.key })
+}
+
+resource "aws_s3_bucket_public_access_block" "stream_failures" {
+  for_each = var.stream_consumers
+
+  bucket                  = aws_s3_bucket.stream_failures[each.key].id
+  block_public_acls       = true
+  block_public_policy     = true
+  ignore_public_acls      = true
+  restrict_public_buckets = true
+}
+
+data "aws_iam_policy_document" "stream_consumer" {
+  for_each = var.stream_consumers
+
+  # A Stream reads the table too, to tell a moved item from a deleted one.
+  override_policy_documents = [
+    data.aws_iam_policy_document.read.json,
+    data.aws_iam_policy_document.stream_read.json,
+  ]
+
+  statement {
+    sid       = "KeepFailedBatches"
+    actions   = ["s3:ListBucket", "s3:PutObject"]
+    resources = [for part in ["", "/*"] : "${aws_s3_bucket.stream_failures[each.key].arn}${part}"]
+  }
+}
+
+resource "aws_iam_role_policy" "stream_consumer" {
+  for_each = var.stream_consumers
+
+  name_prefix = "${local.policy_prefix}-stream-"
+  role        = each.value.role_name
+  policy      = data.aws_iam_policy_document.stream_consumer[each.key].json
+}
+
+resource "aws_lambda_event_source_mapping" "stream_consumer" {
+  for_each = var.stream_consumers
+
+  event_source_arn  = aws_dynamodb_table.this.stream_arn
+  function_name     = var.stream_consumers[each.key].function_arn
+  starting_position = "TRIM_HORIZON"
+  batch_size        = var.stream_consumers[each.key].batch_size
+
+  function_response_types        = ["ReportBatchItemFailures"]
+  bisect_batch_on_function_error = true
+  maximum_retry_attempts         = var.stream_consumers[each.key].retries
+
+  # An hour before the stream would drop a record, so that it goes to the bucket instead.
+  maximum_record_age_in_seconds = 82800
+
+  destination_config {
+    on_failure {
+      destination_arn = aws_s3_bucket.stream_failures[each.key].arn
+    }
+  }
+
+  # Lambda checks the role's access as it makes the mapping.
+  depends_on = [aws_iam_role_policy.stream_consumer]
+}
