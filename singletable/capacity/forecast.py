@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import lru_cache
 from math import log, prod
 from typing import Any, NamedTuple
 
 from singletable.capacity import heat
-from singletable.capacity.heat import RANKS, Demand, Heat, HeatRow, KeyLoad, saturation
+from singletable.capacity.heat import RANKS, Cure, Demand, Heat, HeatRow, KeyLoad, saturation
 from singletable.capacity.sizes import Population
 from singletable.capacity.traffic import Mistakes, Spread, TrafficProblem
 from singletable.capacity.units import Touch, table_count
@@ -65,7 +66,7 @@ def implied_spreads(populations: Iterable[Population]) -> dict[str, Spread]:
 
 
 def enumerated(entity: EntityDesign, field: str) -> Spread | None:
-    options = entity.codec.fields[field].shape.present.options
+    options = entity.codec.fields[field].as_member.shape.present.options
     return Spread(distinct=len(options)) if options else None
 
 
@@ -116,7 +117,7 @@ def _row(design: Design, loads: list["_Load"], requests_per_second: float) -> He
         if present := [each[rank - 1] for each in by_rank if rank <= len(each)]:
             read, write = (sum(side) for side in zip(*present, strict=True))
             keys.append(KeyLoad(rank, None, read, write, saturation(read, write)))
-    return heat.heat_row(
+    row = heat.heat_row(
         design,
         loads[0].index,
         list(dict.fromkeys(load.text for load in loads)),
@@ -125,6 +126,10 @@ def _row(design: Design, loads: list["_Load"], requests_per_second: float) -> He
         max(load.shards for load in loads),
         requests_per_second,
     )
+    if row.cure and loads[0].is_of_members:
+        advice = "Member items have no shards. Give the pattern a by= field with more values."
+        return replace(row, cure=Cure(None, None, advice))
+    return row
 
 
 class _Load:
@@ -135,8 +140,9 @@ class _Load:
         self._flow = flow
         self.index: IndexDesign = partition_home(design, touch.index_design)
         self._key = entity.keys[self.index.name] if touch.guard is None else None
-        if touch.guard in entity.member_rules and self.index.name is None:
-            self._key = entity.member_rules[touch.guard].key
+        self.is_of_members = touch.guard in entity.member_rules and self.index.name is None
+        if self.is_of_members:
+            self._key = entity.member_rules[str(touch.guard)].key
         self.shards, self._field = 1, None
         if self._key is None:
             self.family: Any = touch.guard

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from importlib.machinery import SourceFileLoader
 from itertools import starmap
 from pathlib import Path
@@ -21,9 +22,8 @@ from singletable.compiler.compile import check, compile_table
 from singletable.compiler.design import Design, EntityDesign, KeyDesign, Plan
 from singletable.compiler.explain import fan_out, key_condition, membership, remarks, request_count
 from singletable.compiler.findings import counted, key_declaration, listed
-from singletable.compiler.hot_keys import SHARDS, shard_slots
+from singletable.compiler.hot_keys import shard_slots
 from singletable.designer import Answer, Proposal, design_keys
-from singletable.designer.layout import shard_format
 from singletable.emit.declarations import Uneditable, edited_sources
 from singletable.errors import CommandFailed, TrafficError
 from singletable.runtime import EntityItems, count_write
@@ -54,6 +54,7 @@ def command(
         note(warning.message)
     _note_heat(compile_table(designed), load) if load else _note_shards(answer.proposal)
     _note_primary_shards(compile_table(designed), answer.proposal)
+    _note_projections(compile_table(designed), answer.proposal)
     if write and any(answer.proposal):
         files = _write(model, loaded, answer, designed)
         note(f"Wrote {listed(map(shown, files))}. Next: singletable build")
@@ -62,7 +63,7 @@ def command(
 
 
 def _note_shards(proposal: Proposal) -> None:
-    if any(key.partition[0].endswith(shard_format(SHARDS)) for key in proposal.keys):
+    if any(":shard" in key.partition[0] for key in proposal.keys):
         note(
             "A key with :shard is spread over that many partitions, since one would take all its "
             "writes. A query sends a request to each. --traffic finds how many it needs, and an "
@@ -77,6 +78,16 @@ def _note_primary_shards(design: Design, proposal: Proposal) -> None:
             note(
                 f"The primary key of {entity.label} has shards, which only a migration can change. "
                 "Its id has too few values, or a pattern with consistent=True needs them."
+            )
+
+
+def _note_projections(design: Design, proposal: Proposal) -> None:
+    for name in (each for each in proposal.indexes if each not in proposal.projections):
+        plans = (plan for plan in design.plans.values() if plan.index_design.name == name)
+        if partial := [f'"{plan.name}"' for plan in plans if plan.returns]:
+            note(
+                f"{name} copies whole items, though {listed(partial)} returns less. If they are "
+                "large, declare an Index with a projection for that, and its Key."
             )
 
 
@@ -138,14 +149,14 @@ def _misses_items(plan: Plan, key: KeyDesign) -> bool:
     return not plan.through and key.leaves_out(plan.by, plan.when)
 
 
-def _writes(design: Design, entity: EntityDesign) -> dict[str, int]:
+def _writes(design: Design, entity: EntityDesign) -> dict[str, Any]:
     """What creating one item writes besides it, at most."""
     count = count_write(EntityItems(design, entity), "create", (), (), lambda _: False, alone=True)
     return {
         "index_entries": len(entity.keys) - 1,
         "guards": sum(count.guards[name] for name in entity.unique),
         "parents": sum(count.parents.values()),
-        "items_for_each_member": len(entity.member_rules),
+        "for_each_member": Counter(rule.field for rule in entity.member_rules.values()),
     }
 
 
@@ -178,14 +189,14 @@ def _row(pattern: dict[str, Any]) -> tuple[str, str, str, str]:
     return pattern["name"], index, str(pattern["requests"]), ", ".join([text, *pattern["remarks"]])
 
 
-def _writes_row(label: str, writes: dict[str, int]) -> tuple[str, str]:
+def _writes_row(label: str, writes: dict[str, Any]) -> tuple[str, str]:
     nouns = {
         "index_entries": ("index entry", "index entries"),
         "guards": ("guard", "guards"),
         "parents": ("parent", "parents"),
-        "items_for_each_member": ("item for each member", "items for each member"),
     }
-    others = (counted(count, *nouns[kind]) for kind, count in writes.items() if count)
+    others = [counted(writes[kind], *words) for kind, words in nouns.items() if writes[kind]]
+    others += (f"{n} for each of its {field}" for field, n in writes["for_each_member"].items())
     return label, " + ".join(["1 item", *others])
 
 

@@ -95,8 +95,10 @@ def _by_values(plan: Plan, arguments: list[str]) -> dict[str, Any]:
 def _bounded(
     selected: RangeQuery[Any, Any, Any], plan: Plan, operator: str, *texts: str
 ) -> RangeQuery[Any, Any, Any]:
+    option = operator.replace("_", "-")
+    if plan.head:
+        raise InvalidRequest(f'"{plan.name}" starts with its head, so it takes no --{option}')
     if plan.range is None:
-        option = operator.replace("_", "-")
         raise InvalidRequest(f'--{option} needs a range field, and "{plan.name}" has none')
     values = [_value(plan, plan.range, text, bound=operator) for text in texts]
     narrowed: RangeQuery[Any, Any, Any] = getattr(selected, operator)(*values)

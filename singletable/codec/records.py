@@ -26,16 +26,20 @@ class Computation(NamedTuple):
     model: type[BaseModel]
     name: str
     inputs: frozenset[str]
+    shape: Shape
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         """Raises Unstorable."""
         model = self.model.model_construct()
         vars(model).update((n, values[n]) for n in self.model.model_fields if n in values)
         try:
-            return getattr(model, self.name)
+            value = getattr(model, self.name)
         except Exception as error:
             # Its text may quote a private value.
             raise Unstorable(f"its property raised {type(error).__name__}", self.name) from None
+        if not self.shape.accepts(value):
+            raise Unstorable("its property gave a value that is not of its type", self.name)
+        return value
 
 
 class RecordField(NamedTuple):
@@ -60,6 +64,16 @@ class RecordField(NamedTuple):
     def inputs(self) -> frozenset[str]:
         """The entity's own fields that its value comes from."""
         return self.compute.inputs if self.compute else frozenset(self.path[:1])
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether its value stands in the item: not computed, compressed or encrypted."""
+        return not (self.compute or self.shape.present.is_packed)
+
+    @property
+    def as_member(self) -> "RecordField":
+        """Of a list or set: with the shape of one member."""
+        return self._replace(shape=self.shape.present.unformed.member or self.shape)
 
     @property
     def is_derived(self) -> bool:

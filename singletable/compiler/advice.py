@@ -25,6 +25,8 @@ def advise(design: Design, neighbours: Neighbours, findings: Findings) -> None:
         for key in entity.keys.values():
             if not key.implied or key.index_design.name in read:
                 _check_spread(design, entity, key, findings)
+        for rule in entity.member_rules.values():
+            _check_spread(design, entity, rule.key, findings)
     for name, index in design.indexes.items():
         if name not in read:
             findings.warning(
@@ -43,12 +45,14 @@ def _check_spread(design: Design, entity: EntityDesign, key: KeyDesign, findings
     if kinds is None:
         return
     fix, index = "Add a field with many values", partition_home(design, key.index_design)
-    if fields := spreading_fields(entity, index):
+    is_own = key in entity.keys.values()
+    subject = entity.label if is_own else f"{entity.label}'s member items"
+    if fields := spreading_fields(entity, index) if is_own else []:
         fix += f", or a shard: {spread(design, index, {entity.label: fields[0]}, SHARDS).steps}"
     findings.warning(
         "hot-partition",
         key.location,
-        f"the partition key of {entity.label} in {key.index_design.label} is "
+        f"the partition key of {subject} in {key.index_design.label} is "
         + (f"only {listed(dict.fromkeys(kinds))}" if kinds else "constant"),
         f"Its items crowd into few partitions, each good for {limits.PARTITION_WRITE_UNITS:,} "
         f"writes and {limits.PARTITION_READ_UNITS:,} reads a second.",

@@ -12,7 +12,7 @@ from singletable.compiler.entities import compile_entity
 from singletable.compiler.fills import with_fills
 from singletable.compiler.findings import Findings
 from singletable.compiler.names import check_names
-from singletable.compiler.planner import Fixes, Planner
+from singletable.compiler.planner import Fixes, Planner, check_optional
 from singletable.compiler.table import check_name, compile_indexes, compile_settings
 from singletable.compiler.unique import keyed_guards
 from singletable.errors import DesignError, Finding
@@ -204,4 +204,5 @@ def _plans(
             if plan := planner.plan(pattern, members):
                 plans[plan.name] = plan
         names.add(pattern.name)
+    check_optional(plans, findings)
     return plans

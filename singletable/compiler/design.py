@@ -483,8 +483,7 @@ class Plan(NamedTuple):
     def field(self, entity: EntityDesign, name: str) -> RecordField:
         """As an argument has it: for `each`, as one member."""
         field = entity.codec.fields[name]
-        member = field.shape.present.unformed.member if name == self.each else None
-        return field._replace(shape=member) if member else field
+        return field.as_member if name == self.each else field
 
     @property
     def keys(self) -> tuple[KeyDesign, ...]:

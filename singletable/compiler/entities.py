@@ -136,15 +136,11 @@ def _computed(
             annotation = info.return_type
             if annotation is PydanticUndefined:
                 wrapped: Any = info.wrapped_property
-                annotation = get_type_hints(getattr(wrapped, "fget", None) or wrapped.func)[
-                    "return"
-                ]
-            described, compute = (
-                FieldInfo.from_annotation(annotation),
-                Computation(model, name, inputs),
-            )
-            field = RecordField(name, f"$computed.{name}", shapes.of(annotation), True, described)
-            fields[name] = field._replace(compute=compute)
+                getter = getattr(wrapped, "fget", None) or wrapped.func
+                annotation = get_type_hints(getter)["return"]
+            shape, described = shapes.of(annotation), FieldInfo.from_annotation(annotation)
+            field = RecordField(name, f"$computed.{name}", shape, True, described)
+            fields[name] = field._replace(compute=Computation(model, name, inputs, shape))
     return fields
 
 

@@ -11,6 +11,7 @@ from singletable.compiler.keys import is_free_text
 
 # Shards need a field with many values in use at once, which a date or an enum is not. Best first.
 MANY_VALUED = ("uuid", "str", "datetime", "int")
+TENANTS = ("tenant", "org", "organization", "organisation", "account", "workspace", "company")
 FEW_VALUES = 20
 SHARDS = 16  # where no traffic tells how many
 
@@ -59,20 +60,23 @@ def spreading_fields(entity: EntityDesign, index: IndexDesign) -> list[str]:
 
 
 def many_valued(entity: EntityDesign, names: Sequence[str]) -> list[str]:
-    """Those of the fields by which a shard can be picked, the best first.
-
-    One that is named as an id is best: `order_id` has more values than `line_no` or `locale`.
-    """
+    """Those of the fields by which a shard can be picked, the best first."""
     kinds = {name: entity.codec.fields[name].shape.present.kind for name in names}
     fit = [name for kind in MANY_VALUED for name in names if kinds[name] == kind]
-    return sorted(fit, key=lambda name: not (kinds[name] == "uuid" or f"_{name}".endswith("_id")))
+    return sorted(fit, key=lambda name: not is_an_id(entity, name))
+
+
+def is_an_id(entity: EntityDesign, name: str) -> bool:
+    """Whether its type or name says that it has many values, of which none owns most items."""
+    is_id = entity.codec.fields[name].shape.present.kind == "uuid" or f"_{name}".endswith("_id")
+    return is_id and name.removesuffix("_id") not in TENANTS
 
 
 def crowding(entity: EntityDesign, names: Iterable[str]) -> list[str] | None:
     """What each field is, if a partition key of just those has too few values to spread a load."""
     if entity.small:
         return None
-    shapes = (entity.codec.fields[name].shape.present for name in names)
+    shapes = (entity.codec.fields[name].as_member.shape.present for name in names)
     kinds = ["a time" if shape.is_day_or_instant else few_values(shape) for shape in shapes]
     return [kind for kind in kinds if kind] if all(kinds) else None
 

@@ -60,17 +60,19 @@ def _faults(design: Design, pattern: PatternDeclaration, entity: EntityDesign) -
     if listing.shape.present.kind not in ("list", "set") or listing.within:
         yield f"{listing.name} is no list or set of the entity's own.", "Name one that is."
     for name in filter(None, (*pattern.by, pattern.range, *pattern.when)):
-        is_kept = name in (entity.version, *entity.totals)
-        if is_kept or fields[name].compute or fields[name].shape.present.is_packed:
-            reason = f"{name} is a version or total, or is computed, compressed or encrypted."
-            yield reason, "Use another field."
+        if name in (entity.version, *entity.totals, *entity.copies):
+            yield (
+                f"{name} is a version, total or copy, which changes by itself.",
+                "Use another field.",
+            )
+        if not fields[name].is_testable:
+            yield f"{name} is computed, compressed or encrypted.", "Use another field."
 
 
 def _rule(design: Design, pattern: PatternDeclaration, entity: EntityDesign) -> MemberDesign:
     """Raises Unstorable."""
     listing, fields = entity.codec.fields[str(pattern.each)], Fields(entity.codec.fields)
-    member = listing.shape.present.unformed.member
-    fields[listing.name] = listing._replace(shape=member or listing.shape, omits_none=True)
+    fields[listing.name] = listing.as_member._replace(omits_none=True)
     own = [*entity.primary.templates.values()]
     # Not by its index keys, so that a new one of those changes no member item.
     alike = templates_for_case([entity._replace(keys={None: entity.primary})])

@@ -1,21 +1,22 @@
 """Picks the index that answers each access pattern, and checks that it holds all that is read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from singletable.codec.annotations import Shapes
 from singletable.codec.model import ModelCodec
 from singletable.codec.records import RecordField
+from singletable.codec.template import Template
 from singletable.compiler import key_conditions
 from singletable.compiler.collisions import Neighbours
-from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan
+from singletable.compiler.design import Design, EntityDesign, IndexDesign, Plan, UniqueDesign
 from singletable.compiler.entities import compile_record
 from singletable.compiler.explain import membership, shard_count
 from singletable.compiler.findings import Fault, Findings, listed, nearest
 from singletable.compiler.names import is_public_name
-from singletable.schema.table import PatternDeclaration
+from singletable.schema.table import PatternDeclaration, variant_name
 
 
 def compile_returns(
@@ -128,7 +129,15 @@ def check_projection(design: Design, plan: Plan, findings: Findings) -> None:
             findings.error("missing-projection", plan.location, summary, lacking.reason, f"{fix}.")
 
 
-NO_WASTE = (False, False, False, 1)
+class _Waste(NamedTuple):
+    """What speaks against a plan that the user has no say in, the worst first."""
+
+    lacks_attributes: bool = False
+    reads_others: bool = False
+    has_buckets: bool = False
+    shards: int = 1
+
+
 Entities = tuple[EntityDesign, ...]
 Fixes = Callable[[PatternDeclaration], str]  # what to change so that a pattern is served
 
@@ -192,18 +201,42 @@ def plan_without_index(
     if entities[1:] or pattern.range or pattern.index_name or pattern.relation:
         return None
     when = key_conditions.wanted_by(pattern, entity)
-    rules = [r for r in entity.unique.values() if r.names_owner and r.when in ({}, when)]
+    rules = [
+        rule
+        for rule in entity.unique.values()
+        # The guard of a time bucket stands for other times too.
+        if rule.names_owner and rule.when in ({}, when) and {*rule.fields} <= _whole(rule.templates)
+    ]
     for unique in (None, *rules):
         by = unique.fields if unique else entity.primary.fields
         tested = (fields[name] for name in pattern.by if name not in by)
-        if {*by} <= {*pattern.by} and not any(
-            f.compute or f.shape.present.is_packed for f in tested
-        ):
+        if {*by} <= {*pattern.by} and all(each.is_testable for each in tested):
             plan = _plan_by(by, design.primary, pattern, entities)
+            # A guard's whole key is given.
             return plan._replace(
                 through=unique, fixed_sort=len(design.primary.sort) if unique else 0
             )
     return None
+
+
+def _whole(templates: Iterable[Template]) -> set[str]:
+    return {name for template in templates for name in template.used_fields}
+
+
+def check_optional(plans: Mapping[str, Plan], findings: Findings) -> None:
+    """A filter compares exactly, so only the field that is never filtered by may ignore case."""
+    for plan in (each for each in plans.values() if not each.variant_of):
+        for name in plan.optional[1:]:
+            variant = plans.get(variant_name(plan.name, name))
+            keys = variant.keys if variant else ()
+            templates = [template for key in keys for template in key.templates.values()]
+            if variant and isinstance(variant.through, UniqueDesign):
+                templates = [*variant.through.templates]
+            if any(s.case for each in templates for s in each.slots if s.field == name):
+                summary = f'pattern "{plan.name}" is wrong'
+                reason = f"The key for {name} ignores case, and a filter by it would not."
+                fix = f"Put {name} first in optional=, or give it a pattern of its own."
+                findings.error("invalid-pattern", plan.location, summary, reason, fix)
 
 
 def _contradictions(pattern: PatternDeclaration, entities: Entities) -> Iterator[Fault]:
@@ -216,11 +249,7 @@ def _contradictions(pattern: PatternDeclaration, entities: Entities) -> Iterator
     for entity in entities:
         for name in (*pattern.when, *pattern.optional):
             field = entity.codec.fields[name]
-            if (
-                field.compute
-                or field.shape.present.is_packed
-                or (field.within and name in pattern.when)
-            ):
+            if not field.is_testable or (field.within and name in pattern.when):
                 reason = f"{name} is computed, nested, compressed or encrypted."
                 yield reason, "Give when= and optional= fields that are stored as they are."
         for name, wanted in key_conditions.wanted_by(pattern, entity).items():
@@ -323,14 +352,13 @@ class Planner:
         for index in self.design.all_indexes if plan and not pattern.each else ():
             if key_conditions.serves(index, pattern, entities):
                 other = plan_in(index, pattern, entities, self.neighbours)
-                if self._waste(pattern, other) == NO_WASTE and not missed_by(
+                if self._waste(pattern, other) == _Waste() and not missed_by(
                     index, pattern, entities
                 ):
                     return other
         return plan
 
-    def _waste(self, pattern: PatternDeclaration, plan: Plan) -> tuple[bool, bool, bool, int]:
-        """What speaks against a plan that the user has no say in, the worst first."""
+    def _waste(self, pattern: PatternDeclaration, plan: Plan) -> _Waste:
         returns = compile_returns(self.design, pattern, plan.entities, self.shapes, Findings())
         plan = plan._replace(returns=returns)
         is_lacking = any(
@@ -339,7 +367,9 @@ class Planner:
             if plan.index_design.projection != "ALL"
         )
         has_buckets = any(slot.bucket for slot in plan.open_slots)
-        return is_lacking, bool(self.neighbours.in_range(plan)), has_buckets, shard_count(plan)
+        return _Waste(
+            is_lacking, bool(self.neighbours.in_range(plan)), has_buckets, shard_count(plan)
+        )
 
     def _check_head(self, pattern: PatternDeclaration, entities: Entities) -> None:
         for head in (each for each in entities if each.model is pattern.head):

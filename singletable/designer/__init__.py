@@ -120,7 +120,7 @@ def _hot_keys(table: Table, proposal: Proposal, load: Load) -> set[HotKey]:
 
 
 def _answer(table: Table, hot: Collection[HotKey], load: Load | None, budget: int) -> Answer:
-    workload = Workload(table, hot)
+    workload = Workload(table, hot if load else None)
     if workload.mistakes:
         raise DesignError(workload.mistakes)
     writes, reads = (load.writes(workload.design), load.reads()) if load else ({}, {})

@@ -7,13 +7,14 @@ them all for the next field; then each goes on under its own name.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
+from math import isqrt
 from string import ascii_letters, digits
 from typing import Literal, NamedTuple
 
 from singletable.codec.slot import CASES, Slot
 from singletable.codec.template import Template, as_literal
 from singletable.compiler.design import IndexDesign, KeyDesign
-from singletable.compiler.hot_keys import SHARDS, many_valued
+from singletable.compiler.hot_keys import SHARDS, is_an_id, many_valued
 from singletable.compiler.keys import optional_fields
 from singletable.compiler.names import key_prefix
 from singletable.designer.search import connected
@@ -99,19 +100,21 @@ class Layouts:
         shard = []
         if index.sort and workload.crowds(names, varied):
             if field := self._shard_field(index, names, queries, fields):
+                both = [field, *self._second_shard_field(index, names, queries, fields, field)]
                 fields = [name for name in fields if name != field]
-                shard = [self._shard_slot(index, names, field)]
+                count = isqrt(SHARDS) if both[1:] else SHARDS
+                shard = [self._shard_slot(index, names, each, count) for each in both]
             elif not self._is_bound_to_crowd(names, queries, fields):
                 raise _NoWay
         return tuple(fields), [
             "#".join(each + shard) for each in self._prefixed(index, names, queries, fields)
         ]
 
-    def _shard_slot(self, index: IndexDesign, names: Sequence[str], field: str) -> str:
+    def _shard_slot(self, index: IndexDesign, names: Sequence[str], field: str, count: int) -> str:
         """In the case of any member, so that its spellings of one value share a shard."""
         slots = [self._slot(name, field, index.name is None) for name in names]
         slot = max(slots, key=lambda each: any(f":{case}" in each for case in CASES))
-        return slot.removesuffix("}") + shard_format(SHARDS)
+        return slot.removesuffix("}") + shard_format(count)
 
     def _prefixed(
         self,
@@ -154,6 +157,24 @@ class Layouts:
             key=lambda field: (sum(field in by for by in narrow), field not in fixed),
             default=None,
         )
+
+    def _second_shard_field(
+        self,
+        index: IndexDesign,
+        names: Sequence[str],
+        queries: Sequence[Query],
+        fixed: Sequence[str],
+        first: str,
+    ) -> list[str]:
+        """Another of the id, where nothing tells which has many values: `sku` or `locale`."""
+        workload, (name, *others) = self._workload, names
+        ids = workload.ids[name]
+        is_given = any(first in query.pattern.by for query in queries)
+        is_sure = is_an_id(workload.entities[name], first)
+        if others or workload.has_traffic or is_given or is_sure or first not in ids:
+            return []
+        usable = self._shard_fields(index, name, queries, fixed)
+        return [field for field in usable if field in ids and field not in (first, *fixed)][:1]
 
     def _shard_fields(
         self, index: IndexDesign, name: str, queries: Sequence[Query], fixed: Sequence[str]

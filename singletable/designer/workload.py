@@ -87,8 +87,8 @@ class Workload:
     `hot` has each entity with fields that, by its traffic, are too few for a partition key.
     """
 
-    def __init__(self, table: Table, hot: Collection[HotKey] = ()) -> None:
-        self._hot = hot
+    def __init__(self, table: Table, hot: Collection[HotKey] | None = None) -> None:
+        self._hot, self.has_traffic = hot or (), hot is not None
         # Where the keys were taken out of a design, a pattern may still name its index.
         named = (each.index_name for each in table.patterns if each.index_name)
         self.named = [] if table.indexes else sorted({*named})

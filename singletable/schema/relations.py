@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from singletable.schema.arguments import Arguments, Location, caller_location
+from singletable.schema.arguments import Arguments, Location, caller_location, naming_mistakes
 
 OnDelete = Literal["restrict", "cascade", "set_null"]
 
@@ -15,6 +15,7 @@ class Count:
 
     field: str | None = None
 
+    @naming_mistakes
     def __init__(self, *, when: Mapping[str, object] | None = None) -> None:
         given = Arguments(f"{type(self).__name__}(...)", caller_location())
         self.when = given.mapping(when, object, 'when={"status": "open"}')
@@ -23,6 +24,7 @@ class Count:
 class Sum(Count):
     """A total that adds up a `field` of the children: of all, or of those that meet `when`."""
 
+    @naming_mistakes
     def __init__(self, field: str, *, when: Mapping[str, object] | None = None) -> None:
         super().__init__(when=when)
         Arguments("Sum(...)", caller_location()).one(field, str, 'Sum("hours")')

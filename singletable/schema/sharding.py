@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from singletable.schema.arguments import Arguments, caller_location
+from singletable.schema.arguments import Arguments, caller_location, naming_mistakes
 
 
 class ShardKey:
@@ -12,6 +12,7 @@ class ShardKey:
     `"email:lower"` takes a field in lower case. The function must never change its answers.
     """
 
+    @naming_mistakes
     def __init__(self, *fields: str, function: Callable[..., Any] | None = None) -> None:
         self.fields = fields
         self.function = function
@@ -36,6 +37,7 @@ def _in_order(values: Any, arguments: Arguments, example: str) -> tuple[Any, ...
 class ByHash:
     """Spreads keys evenly over shards named 0 to `shards - 1`."""
 
+    @naming_mistakes
     def __init__(self, key: Keyed, shards: int = 256) -> None:
         self.key = _shard_key(key)
         self.shards = shards
@@ -44,6 +46,7 @@ class ByHash:
 class ByRange:
     """Shard 0 takes the keys below the first bound, and each bound starts another shard."""
 
+    @naming_mistakes
     def __init__(self, key: Keyed, bounds: Iterable[Any]) -> None:
         self.key = _shard_key(key)
         self.bounds = _in_order(
@@ -57,6 +60,7 @@ class ByLookup:
     Other keys are hashed over `others` shards, named shared-0 and up. With none, they are refused.
     """
 
+    @naming_mistakes
     def __init__(
         self, key: Keyed, values: Iterable[Any] | Mapping[Any, str | int] = (), *, others: int = 0
     ) -> None:
@@ -74,6 +78,7 @@ class ByLookup:
 class ByRegion:
     """Keeps each key in the AWS region that `regions` names. `within` divides each region."""
 
+    @naming_mistakes
     def __init__(
         self,
         key: Keyed,
@@ -90,6 +95,7 @@ class ByRegion:
 class ShardTable:
     """One DynamoDB table. It starts with `shards`, or with a share of those that no table lists."""
 
+    @naming_mistakes
     def __init__(
         self, name: str, shards: Iterable[str | int] | None = None, *, region: str | None = None
     ) -> None:
@@ -112,6 +118,7 @@ class Sharding:
     A move waits that long and `margin` more, for requests that are still in flight.
     """
 
+    @naming_mistakes
     def __init__(
         self,
         strategy: ByHash | ByRange | ByLookup | ByRegion,

@@ -81,7 +81,7 @@ class PatternDeclaration(NamedTuple):
         """For each optional field, the pattern that a call uses if that is the first it gives."""
         return [
             self._replace(
-                name=f"{self.name}.{field}",
+                name=variant_name(self.name, field),
                 by=(*self.by, field),
                 index_name=None,
                 optional=self.optional[at + 1 :],
@@ -89,6 +89,10 @@ class PatternDeclaration(NamedTuple):
             )
             for at, field in enumerate(self.optional)
         ]
+
+
+def variant_name(pattern: str, field: str) -> str:
+    return f"{pattern}.{field}"
 
 
 class each(NamedTuple):
@@ -264,7 +268,14 @@ class Table:
         models = given.several(get_args(entities) or (entities,), type, example)
         asked = given.several(by, (str, each), 'by=["customer_id"], or by=[each("tags")]')
         members = [one.field for one in asked if isinstance(one, each)]
-        given.among(members, ([], members[:1]), "each(...) only once")
+        if members[1:]:
+            summary, reason = (
+                f'pattern "{name}" has each(...) twice',
+                "A member item is of one list.",
+            )
+            refuse(
+                "invalid-argument", location, summary, reason, "Filter by the other with where()."
+            )
         given.several(members, str, 'each("tags")')
         fields = tuple(dict.fromkeys(one if isinstance(one, str) else one.field for one in asked))
         given.among(head, (None, *models), "head= with one of its entities")

@@ -1,6 +1,8 @@
 """Mistakes in when, each, head, optional and computed keys."""
 
+from datetime import datetime
 from functools import cached_property
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel, computed_field
@@ -75,3 +77,38 @@ def test_a_computed_field_is_refused_where_it_could_go_stale(keys, kind, words):
             return self.id
 
     assert words in check(table)[0].message
+
+
+def test_a_member_item_cannot_hold_a_copy():
+    patterns = {"find": TASKS | {"by": ["state", each("tags")]}}
+    relations = {"org": ("Task", "Org", {"copies": {"state": "state"}})}
+    entities = {n: Entity(FIELDS | {"state": (str, "")}, e.keys) for n, e in ENTITIES.items()}
+    (finding,) = check(Model(entities, patterns, relations=relations).table())
+    assert "state is a version, total or copy" in finding.reason
+
+
+def test_only_the_first_optional_field_may_ignore_case():
+    keys = [Key(f"{{org}}#{{{f}}}", "T", index=f"by_{f[:2]}") for f in ("id:lower", "state")]
+    entities = {"Task": Entity(FIELDS, [Key("O#{org}", "T#{n}"), *keys])}
+    settings = {"indexes": ["by_id", "by_st"]}
+    codes = [
+        [
+            f.code
+            for f in check(Model(entities, {"find": TASKS | {"optional": n}}, settings).table())
+        ]
+        for n in (["id", "state"], ["state", "id"])
+    ]
+    assert codes == [[], ["invalid-pattern"]]
+
+
+def test_the_guard_of_a_time_bucket_answers_no_lookup_by_time():
+    rule = {"unique": {"daily": "{org}#{at:%Y-%m-%d}"}}
+    entities = {"Task": Entity(FIELDS | {"at": datetime}, [Key("{id}", "T")], rule)}
+    (finding,) = check(Model(entities, {"find": TASKS | {"by": ["org", "at"]}}).table())
+    assert finding.code == "unserved-pattern"
+
+
+def test_members_of_a_small_enum_crowd():
+    entities = {"Task": Entity(FIELDS | {"tags": set[Literal["a", "b"]]}, [Key("{id}", "T")])}
+    (finding,) = check(Model(entities, {"find": TAGGED}).table())
+    assert "of Task's member items in table is only a small enum" in finding.summary

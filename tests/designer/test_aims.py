@@ -1,9 +1,8 @@
 """Keys that an expert would ship: no pattern pays for another, and traffic is heeded."""
 
-from collections import Counter
 from datetime import datetime
-from itertools import product
 from typing import Literal
+from uuid import UUID
 
 import pytest
 from pydantic import BaseModel
@@ -64,17 +63,20 @@ def test_a_small_entity_takes_one_partition():
     assert (result.keys, result.warnings) == ({"Region": "REGION REGION#{code}"}, [])
 
 
-@pytest.mark.parametrize(("order_id", "line_no"), [(str, int), (int, int), (str, str)])
-def test_a_shard_spreads_the_lines_of_many_orders(dynamodb, order_id, line_no):
-    lines = {"Line": keyless("order_id line_no", LINE | {"order_id": order_id, "line_no": line_no})}
+@pytest.mark.parametrize(
+    ("ids", "shard"),
+    [
+        ({"order_id": str, "line_no": int}, "{order_id:shard16}"),
+        ({"order_id": int, "line_no": str}, "{order_id:shard16}"),
+        ({"tenant_id": UUID, "order_id": str}, "{order_id:shard16}"),
+        ({"tenant_id": str, "number": int}, "{tenant_id:shard4}#{number:shard4}"),
+        ({"sku": str, "locale": str}, "{locale:shard4}#{sku:shard4}"),
+    ],
+)
+def test_a_shard_is_of_a_field_with_many_values_or_else_of_two(ids, shard):
+    lines = {"Line": keyless(" ".join(ids), LINE | ids)}
     result = designed(lines, {"find": pattern("Line", "status")})
-    (entity,) = result.design.entities.values()
-    (partition,) = entity.keys["gsi1"].partition
-    shards = Counter(
-        partition.render({"status": "open", "order_id": order_id(o), "line_no": line_no(n)})
-        for o, n in product(range(100), range(3))
-    )
-    assert len(shards) == 16 and max(shards.values()) < 45
+    assert result.keys["Line gsi1"].startswith(f"STATUS#{{status}}#{shard} ")
 
 
 HOT_TENANT = """

@@ -32,8 +32,8 @@ def parse(text):
 
 
 def table_of(files):
-    (resource,) = parse(files["main.tf"])["resource"]
-    return resource["aws_dynamodb_table"]["this"]
+    table, *_ = parse(files["main.tf"])["resource"]
+    return table["aws_dynamodb_table"]["this"]
 
 
 def defaults_of(files):

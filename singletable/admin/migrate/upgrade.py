@@ -252,7 +252,8 @@ class Upgrade:
             edits |= self._typed
         item = self._edited(reading, values, edits)
         wanted = items.derived.state(self._design.key_of(item), values).derived
-        freed = releases([*self._past.guards(complete), *items.derived.members_of(view)], wanted)
+        members = items.derived.members_of(view | self._design.key_of(stored))
+        freed = releases([*self._past.guards(complete), *members], wanted)
         watched = self._watched | stored.keys() if filled else self._watched
         asked = attributes_following(items, filled) | reading.replaced | self._drops
         asked |= set(filter(is_relation_attribute, erased))

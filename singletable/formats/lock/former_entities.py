@@ -109,7 +109,7 @@ class _Gone(Computation):
 
 def _computed(name: str, shape: Shape) -> RecordField:
     field = RecordField(name, f"$computed.{name}", shape, True, FieldInfo())
-    return field._replace(compute=_Gone(BaseModel, name, frozenset()))
+    return field._replace(compute=_Gone(BaseModel, name, frozenset(), shape))
 
 
 def default_of(field: LockedField, shape: Shape) -> Any:

@@ -71,7 +71,9 @@ class DerivedWrites:
         for rule in self.rules:
             # Another program may store a value that can have no key; the item must stay writable.
             with suppress(InvalidKey):
-                derived += rule.items_of(key, values)
+                own = rule.items_of(key, values)
+                # With more members, it is older than the rule, and has no member item.
+                derived += own if len(own) <= max(self._most_members, 1) else ()
         return ItemState(key, values, derived)
 
     def held_by(self, stored: Item) -> list[DerivedItem]:

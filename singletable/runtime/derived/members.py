@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from singletable.codec.records import value_in
 from singletable.codec.wire import Item, Unstorable
 from singletable.compiler.design import MEMBER_PREFIX, OWNER, Design, MemberDesign
 from singletable.runtime.actions import Action
@@ -34,7 +35,7 @@ class MemberRule(Derivation):
     @staticmethod
     def origin_of(design: Design, item: Item) -> DerivedOrigin | None:
         partition: str = item[design.partition_name].get("S", "")
-        if not (partition.startswith(MEMBER_PREFIX) and OWNER in item):
+        if not (partition.startswith(MEMBER_PREFIX) and (OWNER in item or design.has_members)):
             return None
         name = partition.removeprefix(MEMBER_PREFIX).partition("#")[0]
         return DerivedOrigin(name, owner_of(design, item), noun="member")
@@ -42,6 +43,9 @@ class MemberRule(Derivation):
     def items_of(self, key: Item, values: Mapping[str, Any]) -> list[DerivedItem]:
         items, rule, found = self.items, self.rule, dict[object, DerivedItem]()
         known = dict.fromkeys(rule.key.inputs) | dict(values)
+        required = (name for name in rule.key.fields if name not in rule.key.optional)
+        if any(value_in(known, name) is None for name in required):
+            return []  # the item is invalid, and must stay writable
         try:
             expiry = items.expiry(values)
         except Unstorable as fault:

@@ -42,6 +42,9 @@ class Position(NamedTuple):
     backward: bool = False  # the page is the one before it. Without a key, that is the last page.
 
 
+START = Position({}, ("", "start"))  # before the first item
+
+
 def position_attributes(selection: Selection) -> list[Attribute]:
     index = selection.plan.index_design
     fixed = {*index.partition, *index.sort[: selection.plan.fixed_sort]}
@@ -62,7 +65,8 @@ def decode_cursor(selection: Selection, cursor: str) -> Position:
     try:
         version, fields = _opened(cursor, partial(_query, selection))
         contents, rank, taken, *direction = fields
-        attributes = [] if direction and not contents else position_attributes(selection)
+        is_an_end = not contents and (direction or tuple(rank) == START.rank)
+        attributes = [] if is_an_end else position_attributes(selection)
         key = _key(selection.context.design, attributes, contents)
         ranked = len(rank) == 2 and all(isinstance(part, str) for part in rank)
         if not (ranked and type(taken) is int and taken >= 0 and direction in ([], [-1])):

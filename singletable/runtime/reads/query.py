@@ -178,8 +178,8 @@ class PartitionReader:
                 self.ended = True
             return
         self._skip_through = values, after.rank, tie
-        passed = after.rank != self.rank and not self._is_new((values, self.rank, tie))
-        ties_are_read = passed and len(values) < 2
+        is_behind = after.rank != self.rank and not self._is_new((values, self.rank, tie))
+        ties_are_read = is_behind and len(values) < 2
         if not values:
             self.ended = self.ended or ties_are_read
             return

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from singletable.errors import MultipleFound
 from singletable.runtime.context import positive
-from singletable.runtime.reads.cursor import Position, Rank, decode_cursor, encode_cursor
+from singletable.runtime.reads.cursor import START, Position, Rank, decode_cursor, encode_cursor
 from singletable.runtime.reads.filters import Match, valid_positions
 from singletable.runtime.reads.query import QueryReader
 from singletable.runtime.reads.selection import Selection
@@ -113,7 +113,8 @@ class Results:
         if at and at.backward and (page := (yield from _page_before(selection, size, at))):
             return page
         # With nothing left before a position, the first page takes that one's place.
-        return (yield from _page_after(selection, size, at if at and not at.backward else None))
+        after = None if at is None or at.backward or at.rank == START.rank else at
+        return (yield from _page_after(selection, size, after))
 
 
 def _page_after(selection: Selection, size: int, after: Position | None) -> Steps[Page[Any]]:
@@ -132,7 +133,8 @@ def _page_before(selection: Selection, size: int, at: Position) -> Steps[Page[An
     backwards = selection._replace(reverse=not selection.reverse)
     rows, ends, has_more = yield from _run(backwards, size, None, at if at.key else None)
     if not ends:
-        return None
+        # A page that was cut short could not tell that it was the first, so it is not given again.
+        return _page(selection, [], START, None) if selection.max_read and at.key else None
     following = ends[0]._replace(taken=at.taken) if at.key else None
     taken = max(at.taken - len(valid_positions(rows)), 0)
     previous = ends[1]._replace(taken=taken, backward=True) if has_more else None

@@ -30,6 +30,7 @@ from singletable.runtime.expressions.terms import (
 )
 from singletable.runtime.keys import EntityKeys
 from singletable.runtime.reads.filters import Filter, InvalidHandler, divide_filter
+from singletable.schema.table import variant_name
 
 BESIDE = {-1: {"gte": "gt", "lt": "lte"}, 0: {}, 1: {"gt": "gte", "lte": "lt"}}
 OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
@@ -242,7 +243,7 @@ def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selectio
     if optional:
         given = {n: value for n, value in given.items() if not (n in optional and value is None)}
     if chosen and not plan.variant_of:
-        plan, chosen = context.plan(f"{pattern}.{chosen[0]}"), chosen[1:]
+        plan, chosen = context.plan(variant_name(pattern, chosen[0])), chosen[1:]
     by = _arguments(context, plan, given, (*plan.arguments, *chosen))
     tested = {name: by.pop(name) for name in (*plan.tested, *chosen)}
     by |= {name: plan.when[name][0] for name in plan.constants}

@@ -259,6 +259,9 @@ class Application:
             code.db[code.Team].update(
                 attr("name").set(f"T{next(self.mails)}"), team=rng.choice("ab")
             )
+            # Giving a user the new name is a write of this code's, which may store its fills.
+            for rows in self.rows.values():
+                rows += [each for each in map(code.filled, rows) if each not in rows]
         elif action == "filter":
             self.filter(code)
         elif action in ("get", "query") or ("writes", "") in halted:

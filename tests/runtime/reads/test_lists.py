@@ -4,12 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from singletable import InvalidCursor, InvalidItem, InvalidRequest, attr
+from singletable import InvalidCursor, InvalidItem, InvalidKey, InvalidRequest, attr, each
 from singletable.admin.audit import audit
 from singletable.admin.dump import dump
 from singletable.admin.load import load
 from singletable.formats.dynamodb_json import item_line
 from singletable.formats.rows import Reading
+from tests.admin.designs import put, users
 from tests.emit.golden.client.lists.client import Desk
 from tests.emit.golden.client.lists.model import Org, Status, Ticket, table
 
@@ -187,3 +188,33 @@ def test_max_read_gives_short_pages_that_miss_nothing(desk, dynamodb, pattern):
         pages.append(numbers(page.items))
         cursor = page.cursor
     assert pages == [[3], [], [], [27]]
+
+
+@pytest.mark.parametrize("most", [2, 3])
+def test_going_back_with_max_read_repeats_nothing(desk, most):
+    desk.ticket.put_many(Ticket(org="q", number=n, title="a" if n else "") for n in range(6))
+    query, found = desk.tickets(org="q").where(attr("title") == "a"), []
+    page = query.page(2, query.page(4).cursor)
+    while page.previous:
+        page = query.page(2, page.previous, max_read=most)
+        found = numbers(page.items) + found
+    assert found == [1, 2, 3, 4]
+    assert numbers(page.items + query.page(9, page.cursor).items) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("older", [{}, {"at": {"N": "1"}, "tags": {"SS": [*map(str, range(120))]}}])
+def test_an_item_from_before_the_pattern_can_be_mended_and_deleted(dynamodb, older):
+    table, User = users(at=int, tags=set[str])
+    table.pattern("tagged", User, by=[each("tags")], range="at")
+    db, mended = dynamodb.open(table), User(id="1", at=2, tags={"a"})
+    for id in "12":
+        put(dynamodb, pk=f"USER#{id}", sk="USER", id=id, **{"tags": {"SS": ["a"]}} | older)
+    db[User].update(attr("at").set(2), attr("tags").set({"a"}), id="1")
+    db[User].delete_many([{"id": "2"}])
+    assert db.query("tagged", tags="a").all() == [*db[User].scan()] == [mended]
+
+
+def test_a_computed_value_of_another_type_is_refused(desk, monkeypatch):
+    monkeypatch.setattr(Ticket, "slug", property(lambda self: 1.5))
+    with pytest.raises(InvalidKey, match="not of its type"):
+        desk.ticket.put(TICKETS[0])

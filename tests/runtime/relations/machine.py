@@ -400,6 +400,7 @@ class Machine(MockDynamoDB):
         possible |= set() if operation.was_counted else {"OutOfBounds"}
         for state in self.states[operation.since :]:
             possible |= self.rules.attempt(state, group, cascades=operation.call.cascades)[1]
+            possible |= {"AlreadyExists" for intent in group if intent.to in state}
         assert type(error).__name__ in possible, f"{error!r} was never true"
 
     def _judge_jobs(self, operation):
