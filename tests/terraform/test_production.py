@@ -50,9 +50,9 @@ def test_each_consumer_gets_a_mapping_a_bucket_and_access(tofu, endpoint, iam, t
 
     root.succeed("apply", "plan")
     outputs = root.outputs()["shop"]
-    (mapping,) = boto3.client("lambda", endpoint_url=endpoint).list_event_source_mappings(
-        FunctionName="search"
-    )["EventSourceMappings"]
+    mappings = boto3.client("lambda", endpoint_url=endpoint).list_event_source_mappings()
+    (mapping,) = mappings["EventSourceMappings"]
+    assert mapping["FunctionArn"] == search["function_arn"]
     assert mapping["EventSourceArn"] == outputs["stream_arn"]
     (name,) = iam.list_role_policies(RoleName="search")["PolicyNames"]
     allowed = grants(iam.get_role_policy(RoleName="search", PolicyName=name)["PolicyDocument"])
