@@ -14,6 +14,7 @@ from benchmarks.chart import chart
 from benchmarks.cold_start import cold_starts
 from benchmarks.comparison import BATCH, GET, PUT, QUERY, Costs, compare
 from benchmarks.designing import designing
+from benchmarks.every_shape import every_shape
 from benchmarks.in_flight import async_gets, delayed_batch
 from benchmarks.large_design import checking
 from benchmarks.measure import machine
@@ -73,6 +74,7 @@ def main() -> None:
     costs: Costs = {}
     parts: dict[str, Callable[[ReplayServer], Result]] = {
         "libraries": lambda server: side_by_side(server, costs),
+        "shapes": every_shape,
         "breakdown": breakdown,
         "scaling": scaling,
         "delay": delayed_batch,

@@ -38,7 +38,7 @@ def breakdown(server: ReplayServer) -> Result:
 
     def encode_all() -> None:
         for each in orders:
-            items.encode(each, copied=False)
+            items.serialiser.serialise(each, copied=False)
 
     def shares(fixed: Work, converting: Work, alone: Work, whole: Work | None = None) -> list[str]:
         works = {"fixed": fixed, "converting": converting, "alone": alone}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -95,7 +96,7 @@ class _Direct:
     def __init__(self, server: "Server", region: str) -> None:
         self._backend, self.region, self.endpoint = server.backend, region, server.url
 
-    def send(self, operation: str, parameters: dict[str, Any], *, once: bool = False) -> Any:
+    def send(self, operation: str, parameters: Mapping[str, Any], *, once: bool = False) -> Any:
         from singletable.testing.server.http import answer
 
         target, body = f"{API}.{operation}", request_body(parameters)

@@ -11,6 +11,7 @@ from singletable.client.query import AsyncRangeQuery, RangeQuery
 from singletable.client.scan import AsyncScanIterator, ScanIterator
 from singletable.compiler.names import lookup_names
 from singletable.runtime import Change, Condition, Context, ItemRef
+from singletable.transport.steps import Steps
 from singletable.transport.sync_driver import run
 from singletable.typed.repositories import AsyncEntityRepository, AsyncScan, EntityRepository, Scan
 
@@ -46,17 +47,19 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         self._items = context.items_of(model)
 
     def _commit(self, write: "runtime.Write") -> Model:
-        model: Model = run(runtime.commit_one(self._context, write))
-        return model
+        return self._written(runtime.commit_one(self._context, write))
+
+    def _written(self, steps: Steps[Model]) -> Model:
+        return run(steps)
 
     def create(self, model: Model, /) -> Model:
-        return self._commit(runtime.Create(self._items, model))
+        return self._written(runtime.store(self._context, runtime.Create, self._items, model))
 
     def save(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
         return self._commit(runtime.Save(self._items, model, only_if))
 
     def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        return self._commit(runtime.Put(self._items, model, only_if))
+        return self._written(runtime.store(self._context, runtime.Put, self._items, model, only_if))
 
     def get(self, /, *, consistent: bool = False, **key: Any) -> Model | None:
         """The item with these `key` fields, or None if it is absent or has expired.
@@ -83,7 +86,9 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         Its index keys follow, and it is given as stored. Raises NotFound; ConditionFailed unless it
         meets `only_if`; VersionConflict unless it has `if_version`; InvalidItem or UniqueViolation.
         """
-        return self._commit(runtime.Update(self._items, changes, key, only_if, if_version))
+        return self._written(
+            runtime.update(self._context, self._items, changes, key, only_if, if_version)
+        )
 
     def upsert(
         self,
@@ -183,17 +188,21 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         self._run = self._driver.run
 
     async def _commit(self, write: "runtime.Write") -> Model:
-        model: Model = await self._run(runtime.commit_one(self._context, write))
-        return model
+        return await self._written(runtime.commit_one(self._context, write))
+
+    async def _written(self, steps: Steps[Model]) -> Model:
+        return await self._run(steps)
 
     async def create(self, model: Model, /) -> Model:
-        return await self._commit(runtime.Create(self._items, model))
+        return await self._written(runtime.store(self._context, runtime.Create, self._items, model))
 
     async def save(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
         return await self._commit(runtime.Save(self._items, model, only_if))
 
     async def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        return await self._commit(runtime.Put(self._items, model, only_if))
+        return await self._written(
+            runtime.store(self._context, runtime.Put, self._items, model, only_if)
+        )
 
     async def get(self, /, *, consistent: bool = False, **key: Any) -> Model | None:
         """The item with these `key` fields, or None. `consistent` sees every acknowledged write."""
@@ -215,7 +224,9 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         **key: Any,
     ) -> Model:
         """Apply `changes` at `key`. Raises NotFound, ConditionFailed or VersionConflict."""
-        return await self._commit(runtime.Update(self._items, changes, key, only_if, if_version))
+        return await self._written(
+            runtime.update(self._context, self._items, changes, key, only_if, if_version)
+        )
 
     async def upsert(
         self,

@@ -5,26 +5,31 @@ and the caller goes through the shape, which is slower and knows what to say.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import UTC
 from decimal import Decimal
-from typing import Any, NoReturn
+from json.encoder import encode_basestring
+from typing import Any, NamedTuple, NoReturn
 
 from singletable.codec import scalars
 from singletable.codec.containers import ListShape, MapShape
 from singletable.codec.records import Record
 from singletable.codec.shape import Shape
 from singletable.codec.unions import Nullable
-from singletable.codec.wire import Item, number_text
+from singletable.codec.wire import Item, as_returned, number_text
 
 Decoder = Callable[[Item], dict[str, Any]]
 Encoder = Callable[[Any], Item]
+Serialiser = Callable[[Any], str]
+ReadBack = Callable[[Any], dict[str, Any]]
 Comparison = Callable[[Any, Any], bool]
 
 
 class _Module:
     """The source and names of generated functions. Users' text enters only through repr()."""
 
-    def __init__(self, *, exact: bool = False) -> None:
-        self.exact = exact
+    def __init__(self, *, trims: bool = False, exact: bool = False) -> None:
+        self.trims = trims  # numbers are read as DynamoDB returns them
+        self.exact = exact  # an enum's value cannot stand for its member
         self.names: dict[str, Any] = {}
         self.lines: list[str] = []
         self.functions: dict[Hashable, str] = {}
@@ -38,25 +43,27 @@ class _Module:
         self.functions[subject] = self.name(None)
         return self.functions[subject]
 
-    def other(self, encode: Callable[[Any], Any], value: str) -> str:
-        """For a value that the straight line does not cover."""
-        return f"{self.name(_refuse if self.exact else encode)}({value})"
-
     def load(self, function: str) -> Any:
         exec(compile("\n".join(self.lines), "<singletable codec>", "exec"), self.names)
         return self.names[function]
 
 
-def build_decoder(record: Record, in_keys: Mapping[str, Sequence[str]]) -> Decoder:
-    """`in_keys` names, for a field, attributes whose presence means it must not be defaulted."""
-    module = _Module()
+def build_decoder(
+    record: Record, in_keys: Mapping[str, Sequence[str]], *, trims: bool = False
+) -> Decoder:
+    """`in_keys` names, for a field, attributes whose presence means it must not be defaulted.
+
+    If it `trims`, it reads an item that we encoded as DynamoDB would return that.
+    """
+    module = _Module(trims=trims)
     decoder: Decoder = module.load(_decoder(module, record, in_keys))
     return decoder
 
 
 def _decoder(module: _Module, record: Record, in_keys: Mapping[str, Sequence[str]]) -> str:
     if record.has_extras:
-        return module.name(lambda item: record.decode({"M": item}))
+        decode = _whole_decoder(module, record)
+        return module.name(lambda item: decode({"M": item}))
     function = module.name(None) if in_keys else module.declare(record)
     required, optional = [], []
     for field in record.fields.values():
@@ -84,10 +91,12 @@ def _decoded(module: _Module, shape: Shape, wire: str, depth: int) -> str:
     if shape is scalars.INTEGER:
         return f"int({wire}['N'])"
     if isinstance(shape, scalars.Number):
-        return f"{module.name(shape.read)}({wire}['N'])"
+        read = f"{module.name(shape.read)}({wire}['N'])"
+        is_trimmed = module.trims and shape is scalars.DECIMAL
+        return f"{module.name(_as_returned)}({read})" if is_trimmed else read
     if isinstance(shape, scalars.Textual):
         return f"{module.name(shape.read)}({wire}['S'])"
-    if isinstance(shape, scalars.Choice) and shape.inner is scalars.TEXT:
+    if _is_text_choice(shape):
         return f"{module.name(shape.by_value)}[{wire}['S']]"
     if isinstance(shape, Nullable):
         return f"(None if 'NULL' in {wire} else {_decoded(module, shape.inner, wire, depth)})"
@@ -99,30 +108,72 @@ def _decoded(module: _Module, shape: Shape, wire: str, depth: int) -> str:
     if isinstance(shape, MapShape) and shape.key is scalars.TEXT:
         member = _decoded(module, shape.member, f"m{depth}", depth + 1)
         return f"{{k{depth}: {member} for k{depth}, m{depth} in {wire}['M'].items()}}"
-    return f"{module.name(shape.decode)}({wire})"
+    return f"{module.name(_whole_decoder(module, shape))}({wire})"
 
 
-def _refuse(value: object) -> NoReturn:
-    raise TypeError("not exactly of its declared type")
+def _whole_decoder(module: _Module, shape: Shape) -> Callable[[Any], Any]:
+    return (lambda wire: shape.decode(as_returned(wire))) if module.trims else shape.decode
 
 
-def build_encoder(record: Record, *, exact: bool = False) -> Encoder:
-    """If `exact`, it takes only values that are surely read back equal: those of the very type."""
-    module = _Module(exact=exact)
+def _as_returned(number: Decimal) -> Decimal:
+    text = str(number)
+    is_trim = text[-1] != "0" and "+" not in text
+    return number if is_trim else Decimal(as_returned({"N": number_text(number)})["N"])
+
+
+class _Scalar(NamedTuple):
+    """Source for a stored scalar's `content`, which is right where its `test` holds."""
+
+    tag: str
+    content: str
+    test: str
+
+
+def _scalar(module: _Module, shape: Shape, value: str) -> _Scalar | None:
+    """None for a shape that has no straight line."""
+    if _is_text_choice(shape):
+        texts = {(type(option), option): text for text, option in shape.by_value.items()}
+        texts |= {} if module.exact else {(str, text): text for text in shape.by_value}
+        return _Scalar("S", f"{module.name(texts)}[type({value}), {value}]", "True")
+    test = f"type({value}) is {module.name(shape.annotation)}"
+    if shape is scalars.TEXT:
+        return _Scalar("S", value, test)
+    if shape is scalars.BOOLEAN:
+        return _Scalar("BOOL", value, test)
+    if shape is scalars.INTEGER:
+        return _Scalar("N", f"f'{{{value}}}'", f"{test} and -{10**18} < {value} < {10**18}")
+    if isinstance(shape, scalars.Number):
+        return _Scalar("N", f"{module.name(_short_number_text)}({value})", test)
+    if isinstance(shape, scalars.Textual):
+        return _Scalar("S", f"{module.name(shape.write)}({value})", test)
+    return None
+
+
+def _is_text_choice(shape: Shape) -> bool:
+    return isinstance(shape, scalars.Choice) and shape.inner is scalars.TEXT
+
+
+def is_plain_scalar(shape: Shape) -> bool:
+    """Whether it is one value that cannot be changed in place, and is stored in no form."""
+    return _scalar(_Module(), shape, "value") is not None
+
+
+def build_encoder(record: Record) -> Encoder:
+    """From a model to the attributes of its fields."""
+    module = _Module()
     encoder: Encoder = module.load(_encoder(module, record))
     return encoder
 
 
 def _encoder(module: _Module, record: Record) -> str:
     if record.has_extras or not record.is_model:
-        return module.name(_refuse if module.exact else record.encode_fields)
+        return module.name(record.encode_fields)
     function = module.declare(record)
-    locals_, always, sometimes = [], [], []
+    always, sometimes = [], []
     for position, field in enumerate(record.fields.values()):
         value, target = f"v{position}", f"item[{field.attribute!r}]"
-        locals_.append(f" {value} = values[{field.name!r}]")
         if field.omits_empty:
-            wire = module.other(field.encode, value)
+            wire = f"{module.name(field.encode)}({value})"
             sometimes.append(f" if (wire := {wire}) is not None: {target} = wire")
         elif field.omits_none:
             wire = _encoded(module, field.shape.present, value, 0)
@@ -130,9 +181,7 @@ def _encoder(module: _Module, record: Record) -> str:
         else:
             always.append(f"{field.attribute!r}: {_encoded(module, field.shape, value, 0)}")
     module.lines += [
-        f"def {function}(model):",
-        " values = model.__dict__",
-        *locals_,
+        *_opening(function, record),
         f" item = {{{', '.join(always)}}}",
         *sometimes,
         " return item",
@@ -140,37 +189,143 @@ def _encoder(module: _Module, record: Record) -> str:
     return function
 
 
+def _opening(function: str, record: Record) -> list[str]:
+    """Of a function of a model, whose fields become v0, v1 and so on."""
+    taken = (f" v{position} = values[{name!r}]" for position, name in enumerate(record.fields))
+    return [f"def {function}(model):", " values = model.__dict__", *taken]
+
+
 def _encoded(module: _Module, shape: Shape, value: str, depth: int) -> str:
-    expected: Any = shape.annotation
-    fits = ""
-    if shape is scalars.TEXT:
-        wire = f"{{'S': {value}}}"
-    elif shape is scalars.BOOLEAN:
-        wire = f"{{'BOOL': {value}}}"
-    elif shape is scalars.INTEGER:
-        wire, fits = f"{{'N': f'{{{value}}}'}}", f" and -{10**18} < {value} < {10**18}"
-    elif isinstance(shape, scalars.Number):
-        wire = f"{{'N': {module.name(_short_number_text)}({value})}}"
-    elif isinstance(shape, scalars.Textual):
-        wire = f"{{'S': {module.name(shape.write)}({value})}}"
+    other = f"{module.name(shape.encode)}({value})"
+    if scalar := _scalar(module, shape, value):
+        wire, test = f"{{{scalar.tag!r}: {scalar.content}}}", scalar.test
     elif isinstance(shape, Record) and shape.is_model:
         wire = f"{{'M': {module.functions.get(shape) or _encoder(module, shape)}({value})}}"
+        test = f"type({value}) is {module.name(shape.annotation)}"
     elif isinstance(shape, ListShape):
         member = _encoded(module, shape.member, f"m{depth}", depth + 1)
-        expected, wire = list, f"{{'L': [{member} for m{depth} in {value}]}}"
+        wire, test = f"{{'L': [{member} for m{depth} in {value}]}}", f"type({value}) is list"
     elif isinstance(shape, Nullable):
         inner = _encoded(module, shape.inner, value, depth)
         return f"({{'NULL': True}} if {value} is None else {inner})"
-    elif isinstance(shape, scalars.Choice) and shape.inner is scalars.TEXT:
-        texts = {option: text for text, option in shape.by_value.items()}
-        wire = f"{{'S': {module.name(texts | {text: text for text in shape.by_value})}[{value}]}}"
-        if not module.exact:
-            return wire
-        expected, fits = type(next(iter(texts))), f" and {value} in {module.name(texts)}"
     else:
-        return module.other(shape.encode, value)
-    other = module.other(shape.encode, value)
-    return f"({wire} if type({value}) is {module.name(expected)}{fits} else {other})"
+        return other
+    return f"({wire} if {test} else {other})"
+
+
+def can_serialise(record: Record) -> bool:
+    """Whether it holds only plain scalars, and lists and models of such, to a bounded depth."""
+
+    def is_covered(shape: Shape) -> bool:
+        if isinstance(shape, Record):
+            return shape.is_model and not any(f.omits_empty for f in shape.fields.values())
+        is_list = isinstance(shape, ListShape) and shape.build is list
+        return is_list or isinstance(shape, Nullable) or is_plain_scalar(shape)
+
+    return record.is_shallow and all(map(is_covered, record.walk()))
+
+
+def build_serialiser(record: Record, *, exact: bool) -> Serialiser:
+    """From a model to the JSON of its attributes, each with a comma after it.
+
+    It takes only values of the very types that are declared. Those are sure to be decoded equal.
+    """
+    module = _Module(exact=exact)
+    serialiser: Serialiser = module.load(_serialiser(module, record, ","))
+    return serialiser
+
+
+def _serialiser(module: _Module, record: Record, end: str = "") -> str:
+    function = module.declare(record)
+    # Neighbours that are always there share one format.
+    runs: list[tuple[str | None, list[str], list[str]]] = []
+    for position, field in enumerate(record.fields.values()):
+        value = f"v{position}"
+        layout, argument = _serialised(
+            module, field.shape.present if field.omits_none else field.shape, value, 0
+        )
+        if field.omits_none or not runs or runs[-1][0]:
+            runs.append((value if field.omits_none else None, [], []))
+        runs[-1][1].append(f"{encode_basestring(field.attribute).replace('%', '%%')}:{layout},")
+        runs[-1][2].append(argument)
+    lines = [
+        f"{f' if {optional} is not None:' if optional else ''} text += "
+        f"{''.join(layouts)!r} % ({', '.join(arguments)},)"
+        for optional, layouts, arguments in runs
+    ]
+    ending = " return text" if end else " return text[:-1]"
+    module.lines += [*_opening(function, record), " text = ''", *lines, ending]
+    return function
+
+
+def _serialised(module: _Module, shape: Shape, value: str, depth: int) -> tuple[str, str]:
+    """A format with one %s, and the source of what fills that."""
+    if isinstance(shape, Nullable):
+        layout, inner = _serialised(module, shape.inner, value, depth)
+        return "%s", f"""('{{"NULL":true}}' if {value} is None else {layout!r} % ({inner},))"""
+    if scalar := _scalar(module, shape, value):
+        tag, content, test = scalar
+        layout = f'{{"{tag}":%s}}' if tag != "N" else '{"N":"%s"}'
+        if tag == "S":
+            content = f"{module.name(encode_basestring)}({content})"
+        elif tag == "BOOL":
+            content = f"('true' if {content} else 'false')"
+    elif isinstance(shape, ListShape):
+        each, member = _serialised(module, shape.member, f"m{depth}", depth + 1)
+        content = f"','.join([{each!r} % ({member},) for m{depth} in {value}])"
+        layout, test = '{"L":[%s]}', f"type({value}) is list"
+    else:
+        assert isinstance(shape, Record)
+        content = f"{module.functions.get(shape) or _serialiser(module, shape)}({value})"
+        layout, test = '{"M":{%s}}', f"type({value}) is {module.name(shape.annotation)}"
+    return layout, f"({content} if {test} else {module.name(_refuse)}())"
+
+
+def _refuse() -> NoReturn:
+    raise TypeError("not exactly of its declared type")
+
+
+def build_read_back(record: Record, *, trims: bool) -> ReadBack:
+    """From a model that was serialised to the values that decoding its item would give."""
+    module = _Module(trims=trims)
+    read_back: ReadBack = module.load(_read_back(module, record))
+    return read_back
+
+
+def _read_back(module: _Module, record: Record) -> str:
+    function = module.declare(record)
+    always, sometimes = [], []
+    for position, (name, field) in enumerate(record.fields.items()):
+        read = _as_read(module, field.shape, f"v{position}", 0)
+        if field.omits_none:
+            sometimes.append(f" if v{position} is not None: read[{name!r}] = {read}")
+        else:
+            always.append(f"{name!r}: {read}")
+    lines = [f" read = {{{', '.join(always)}}}", *sometimes, " return read"]
+    module.lines += [*_opening(function, record), *lines]
+    return function
+
+
+def _as_read(module: _Module, shape: Shape, value: str, depth: int) -> str:
+    if isinstance(shape, Nullable):
+        return f"(None if {value} is None else {_as_read(module, shape.inner, value, depth)})"
+    if isinstance(shape, ListShape):
+        member = _as_read(module, shape.member, f"m{depth}", depth + 1)
+        return f"[{member} for m{depth} in {value}]"
+    if isinstance(shape, Record):
+        return f"{module.functions.get(shape) or _read_back(module, shape)}({value})"
+    if shape in (scalars.TEXT, scalars.BOOLEAN, scalars.INTEGER):
+        return value
+    if module.trims and shape is scalars.DECIMAL:
+        return f"{module.name(_as_returned)}({value})"
+    if isinstance(shape, scalars.Number):
+        return f"({value} or {module.name(shape.read('0'))})"  # a zero loses its sign
+    scalar = _scalar(module, shape, value)
+    assert scalar is not None
+    # The decoder's own source, with the content in place of its lookup.
+    read = _decoded(module, shape, "wire", depth).replace(f"wire[{scalar.tag!r}]", scalar.content)
+    is_same = f"{value}.tzinfo is {module.name(UTC)}" if shape is scalars.DATETIME else "False"
+    return f"({value} if {is_same} else {read})"
 
 
 def _short_number_text(number: float | Decimal) -> str:

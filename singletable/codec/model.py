@@ -3,13 +3,21 @@
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from singletable.codec.formed import Timed
-from singletable.codec.generated import Encoder, build_encoder
+from singletable.codec.generated import (
+    Comparison,
+    Decoder,
+    Encoder,
+    build_comparison,
+    build_decoder,
+    build_encoder,
+)
 from singletable.codec.misfits import misfit
 from singletable.codec.privacy import explain
 from singletable.codec.records import Record
@@ -17,12 +25,14 @@ from singletable.codec.rules import (
     BOUND_ERRORS,
     Rules,
     as_validation_error,
-    checks_only_types,
     refused,
+    runs_validators,
 )
 from singletable.codec.scalars import plain_value
 from singletable.codec.shape import MISMATCH, Shape, Unreadable
 from singletable.codec.wire import Item, Path, Unstorable
+
+SCALAR_TYPES = {str, int, float, bool, Decimal, datetime}
 
 
 def differences(written: Any, read: Any) -> Iterator[Path]:
@@ -48,6 +58,8 @@ def are_equal(written: Any, read: Any) -> bool:
 
 def require_equal(shape: Shape, written: Any, read: Any) -> None:
     """Raises Unstorable, unless all that differs is what a time's form cuts off."""
+    if type(written) is type(read) and type(read) in SCALAR_TYPES and written == read:
+        return
     for path in differences(written, read):
         holder = shape
         for part in path:
@@ -122,13 +134,31 @@ class ModelCodec:
         except RecursionError:
             raise Unstorable("a value holds itself, or is nested far too deep") from None
 
-    @cached_property
-    def encode_exactly(self) -> Encoder | None:
-        """Raises one of MISMATCH, or Unstorable, unless the model is sure to read back as it is.
+    def decode(self, item: Item) -> dict[str, Any]:
+        """The values in the attributes of its fields, not yet validated."""
+        try:
+            return self._decoder(item)
+        except MISMATCH:
+            return self.record.decode({"M": item})
 
-        None where only reading it back can tell.
-        """
-        return build_encoder(self.record, exact=True) if checks_only_types(self.model) else None
+    def read_back(self, item: Item) -> dict[str, Any]:
+        """As `decode`, for attributes that were just encoded, once DynamoDB has returned them."""
+        try:
+            return self._reader_back(item)
+        except MISMATCH:
+            return self.record.decode({"M": item})
+
+    @cached_property
+    def sees_zeros(self) -> bool:
+        """Whether it has a validator that could tell 10.50 from the 10.5 which a read gives it."""
+        has_decimals = any(shape.kind == "decimal" for shape in self.record.walk())
+        return has_decimals and runs_validators(self.model)
+
+    @cached_property
+    def surely_equal(self) -> Comparison:
+        """True only if two models have no difference. False says nothing."""
+        is_plain = has_plain_equality(self.record)
+        return build_comparison(self.record) if is_plain else lambda left, right: False
 
     def validate(self, values: Mapping[str, Any]) -> Any:
         """The model for decoded values. Aliases and strictness are for the user's own input."""
@@ -177,3 +207,11 @@ class ModelCodec:
     @cached_property
     def _encoder(self) -> Encoder:
         return build_encoder(self.record)
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return build_decoder(self.record, {})
+
+    @cached_property
+    def _reader_back(self) -> Decoder:
+        return build_decoder(self.record, {}, trims=True) if self.sees_zeros else self._decoder

@@ -214,6 +214,11 @@ class Slot:
         shape = self.choice or self.outer or self.shape
         return None if shape.kind == "flag" else shape.options or None
 
+    @property
+    def writer(self) -> Callable[[Any], str]:
+        """`render`, or a quicker function that gives the same."""
+        return escape if self._plain_text else self.render
+
     def render(self, value: Any) -> str:
         if self._plain_text:
             return escape(value)

@@ -1,7 +1,7 @@
 """Key templates. Every key that is written or asked for is rendered here."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from string import Formatter
@@ -122,10 +122,17 @@ class Template:
     def render(self, values: Mapping[str, Any]) -> Any:
         """The content of the key attribute. Raises Unstorable."""
         if self._is_flat:
-            return render_parts(self.parts, values)
+            text = self.literal_prefix
+            for field, write, after in self._runs:
+                text += write(values[field]) + after
+            return text
         flat = {name: self.value_of(name, values) for name in self.fields}
         parts = takewhile(lambda p: isinstance(p, str) or flat[p.field] is not None, self.parts)
         return render_parts([*parts], flat)
+
+    @cached_property
+    def _runs(self) -> list[tuple[str, Callable[[Any], str], str]]:
+        return [(slot.field, slot.writer, slot.followed_by or "") for slot in self.slots]
 
     def value_of(self, name: str, values: Mapping[str, Any]) -> Any:
         """Of one of its fields, from a model's values or a query's. Raises Unstorable."""

@@ -3,6 +3,9 @@
 import json
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -11,6 +14,10 @@ from singletable.codec.wire import TAGS, Item, Wire, comparable
 
 # "B": or "BS":. A search that starts at the rarer character is three times as fast.
 _BINARY_TAG = re.compile(rb'B(?<="B)S?"\s*:')
+_ITEMS = re.compile(rb'"Items": ?\[')
+# Likely to end one item and begin the next, and not a member of a list, which begins with a tag.
+_NEXT_ITEM = re.compile(rb'\}\},(?= ?\{"(?!(?:%b)"))' % "|".join(sorted(TAGS)).encode())
+PIECE_BYTES = 2**12
 
 
 def base64_text(content: bytes) -> str:
@@ -58,8 +65,31 @@ def from_plain(wire: Any) -> Wire:
     return _with_bytes({tag: content})
 
 
-def request_body(parameters: dict[str, Any]) -> bytes:
+class JsonRequest(Mapping[str, Any]):
+    """A request that is serialised already, and is parsed only for a look into it."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+
+    @cached_property
+    def _members(self) -> dict[str, Any]:
+        members: dict[str, Any] = reply_of(self.body)
+        return members
+
+    def __getitem__(self, name: str) -> Any:
+        return self._members[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
+def request_body(parameters: Mapping[str, Any]) -> bytes:
     """Raises PydanticSerializationError for a value that JSON cannot hold."""
+    if type(parameters) is JsonRequest:
+        return parameters.body
     body = to_json(parameters, bytes_mode="hex")
     # pydantic's base64 is the URL-safe kind, which DynamoDB would misread.
     has_binary = _BINARY_TAG.search(body)
@@ -71,6 +101,45 @@ def reply_of(body: bytes) -> Any:
     if _BINARY_TAG.search(body):
         return json.loads(body, object_hook=_with_bytes)
     return from_json(body, cache_strings="keys")
+
+
+class ItemPieces:
+    """A page's items, parsed a piece at a time.
+
+    A whole page would keep enough objects alive, for long enough, to set off full collections.
+    """
+
+    def __init__(self, body: bytes, start: int, end: int, last: list[Item]) -> None:
+        self._body, self._start, self._end, self._last = body, start, end, last
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for piece in iter(self.take, []) for item in piece)
+
+    def __bool__(self) -> bool:
+        return bool(self._last)
+
+    def take(self) -> list[Item]:
+        """The next items, and none at the end. Raises ValueError."""
+        body, start, end = self._body, self._start, self._end
+        if start >= end:
+            last, self._last = self._last, []
+            return last
+        cut = _NEXT_ITEM.search(body, start + PIECE_BYTES, end)
+        # Only a cut between two items leaves valid JSON.
+        for self._start in (cut.end() if cut else end, end):
+            with suppress(ValueError):
+                return list(reply_of(b"[%b]" % body[start : self._start - 1]))
+        raise ValueError("its items are not JSON")
+
+
+def page_of(body: bytes) -> Any:
+    """As `reply_of`, but a long page's "Items" are ItemPieces. Raises ValueError."""
+    opening = _ITEMS.search(body) if len(body) > 3 * PIECE_BYTES else None
+    if opening and (cut := _NEXT_ITEM.search(body, len(body) - PIECE_BYTES)):
+        with suppress(ValueError):
+            reply = reply_of(body[: opening.end()] + body[cut.end() :])
+            return reply | {"Items": ItemPieces(body, opening.end(), cut.end(), reply["Items"])}
+    return reply_of(body)
 
 
 def _with_bytes(wire: dict[str, Any]) -> dict[str, Any]:

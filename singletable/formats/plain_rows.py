@@ -26,7 +26,7 @@ from singletable.codec.wire import (
     number_text,
     same,
 )
-from singletable.codec.wire_json import is_typed
+from singletable.codec.wire_json import is_typed, reply_of
 from singletable.compiler.design import Design, EntityDesign
 from singletable.compiler.findings import listed, nearest
 from singletable.errors import InvalidItem, InvalidKey
@@ -448,7 +448,9 @@ def _encode(
     items: EntityItems, values: Mapping[str, Any], columns: Mapping[str, str], *, sealed: bool
 ) -> Item:
     try:
-        return items.encode(items.codec.validate(values), sealed=sealed, copied=False)[1]
+        model = items.codec.validate(values)
+        ready = items.serialiser.serialise(model, copied=False)
+        return reply_of(ready[2]) if ready else items.encode(model, sealed=sealed)[1]
     except ValidationError as error:
         first = error.errors()[0]
         place, reason = discreet_reason(items.codec.record, first)

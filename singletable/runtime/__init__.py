@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.put import Create, Put, Save
     from singletable.runtime.writes.requirements import as_read
     from singletable.runtime.writes.sending import ActionSender, send_copies
+    from singletable.runtime.writes.statements import store, update
     from singletable.runtime.writes.unit import Attempts, Outdated, UnitOfWork
     from singletable.runtime.writes.update import Update
     from singletable.runtime.writes.upsert import Upsert
@@ -58,9 +59,9 @@ else:
     # A process that only reads starts sooner without these. Each needs only earlier ones.
     _WRITES = (
         "writes.requirements", "writes.plan", "writes.packing", "writes.write", "writes.sending",
-        "writes.commit", "writes.put", "writes.delete", "writes.batch", "writes.move",
-        "writes.update", "writes.upsert", "writes.patch", "writes.matches", "writes.estimate",
-        "writes.unit", "tables", "fills", "relations.recount",
+        "writes.commit", "writes.put", "writes.update", "writes.statements", "writes.delete",
+        "writes.batch", "writes.move", "writes.upsert", "writes.patch", "writes.matches",
+        "writes.estimate", "writes.unit", "tables", "fills", "relations.recount",
     )  # fmt: skip
 
     def __getattr__(name):
@@ -82,6 +83,6 @@ __all__ = [
     "digest_fits", "fetch_consistently", "fetch_together", "get_by", "get_many", "get_one",
     "get_together", "invalid_by_totals", "invalid_handler", "is_expired", "keys_to_read",
     "live_definition", "missing", "models_in", "parents_of", "positive", "put_many", "routed",
-    "running_unit", "segments_of", "select", "send_copies", "unchanged", "until_active", "vacant",
-    "with_renewed_digests",
+    "running_unit", "segments_of", "select", "send_copies", "store", "unchanged", "until_active",
+    "update", "vacant", "with_renewed_digests",
 ]  # fmt: skip

@@ -21,35 +21,32 @@ def entries_of(given: object, call: str) -> Iterator[Any] | AsyncIterator[Any]:
 
 
 def send_until_processed(
-    context: Context,
-    target: Target,
-    operation: str,
-    entries: list[Any],
-    entity: str | None,
-    **options: Any,
+    context: Context, target: Target, operation: str, request: Mapping[str, Any], entity: str | None
 ) -> Steps[tuple[list[Item], list[Any], SingleTableError | None]]:
-    """Sends one batch request's entries. Gives the items read, the entries left, and why."""
+    """Sends one table's batch request. Gives the items read, the entries left, and why."""
     reading, table = operation == "BatchGetItem", target.table_name
     found: list[Item] = []
     failures = fruitless = 0
     retry = context.retry.when_throttled()
-    while True:
-        parameters = {"RequestItems": {table: {"Keys": entries, **options} if reading else entries}}
-        try:
-            reply = yield from context.send(target, operation, parameters, entity)
-        except SingleTableError as error:
-            return found, entries, error
+
+    def entries_in(tables: Any) -> Any:
         # A table that was named by its ARN may be answered for by its name.
+        return [entry for each in tables.values() for entry in (each["Keys"] if reading else each)]
+
+    while True:
+        try:
+            reply = yield from context.send(target, operation, request, entity)
+        except SingleTableError as error:
+            return found, entries_in(request["RequestItems"]), error
         for items in reply.get("Responses", {}).values():
             found += items
-        unprocessed = reply.get("UnprocessedKeys" if reading else "UnprocessedItems", {}).values()
-        left = [entry for each in unprocessed for entry in (each["Keys"] if reading else each)]
+        left = entries_in(reply.get("UnprocessedKeys" if reading else "UnprocessedItems", {}))
         if not left:
             return found, [], None
-        failures += 1
-        fruitless = 0 if len(left) < len(entries) else fruitless + 1
-        entries = left
+        failures, asked = failures + 1, request["RequestItems"]
+        fruitless = 0 if len(left) < len(entries_in(asked)) else fruitless + 1
         if fruitless >= retry.attempts:
             message = f"DynamoDB left the entry unprocessed {fruitless} times running"
-            return found, entries, RetriesExhausted(message, "Unprocessed")
+            return found, left, RetriesExhausted(message, "Unprocessed")
+        request = {"RequestItems": {table: {**asked[table], "Keys": left} if reading else left}}
         yield retry.pause(failures)

@@ -1,7 +1,7 @@
 """What every operation on one database needs."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -88,7 +88,7 @@ class Context:
         self,
         target: Target,
         operation: str,
-        parameters: dict[str, Any],
+        parameters: Mapping[str, Any],
         entity: str | None = None,
         pattern: str | None = None,
         partition_key: str | None = None,

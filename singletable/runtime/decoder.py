@@ -1,6 +1,6 @@
 """Turns an entity's stored items into validated models."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from singletable.codec.encryption import Cipher
 from singletable.codec.generated import build_decoder
 from singletable.codec.model import ModelCodec
 from singletable.codec.privacy import details_of, discreet_errors
-from singletable.codec.records import STRAY_PREFIX, value_in
+from singletable.codec.records import STRAY_PREFIX, RecordField, value_in
 from singletable.codec.shape import MISMATCH, Unreadable
 from singletable.codec.template import Template, ValueTemplate
 from singletable.codec.wire import (
@@ -82,7 +82,7 @@ class ItemDecoder:
         lacking = [
             self.keyed[name] for name in attributes if name in self.keyed and name not in item
         ]
-        values = self.values(item) if lacking else {}
+        values = self.values(item, lacking) if lacking else {}
         found = {}
         for field in (self._codec.fields[name] for name in lacking if name in values):
             with suppress(Unstorable):
@@ -183,14 +183,22 @@ class ItemDecoder:
             raise self._invalid(item, error) from None
         return item
 
-    def values(self, item: Item) -> dict[str, Any]:
+    def values(self, item: Item, only: Collection[str] | None = None) -> dict[str, Any]:
         """The fields that the item holds, in attributes or in its keys, not yet validated."""
         record, hidden = self._codec.record, self.hidden
-        if record.has_extras:
-            hidden |= unread_attributes(item) - record.attributes
-        visible = {name: wire for name, wire in item.items() if name not in hidden}
-        values = self._codec.record.decode({"M": visible})
-        fields = self._codec.fields
+        fields: Mapping[str, RecordField] = record.fields
+        if only is not None:
+            fields = {name: fields[name] for name in only}
+            visible = {
+                f.attribute: item[f.attribute] for f in fields.values() if f.attribute in item
+            }
+        else:
+            if record.has_extras:
+                hidden |= unread_attributes(item) - record.attributes
+            visible = {name: wire for name, wire in item.items() if name not in hidden}
+        values = record.decode({"M": visible}) if visible else {}
+        if only is not None and len(values) == len(fields) and self._entity.version not in fields:
+            return values
         for name, template in self._templates.items():
             lacking = [f for f in template.lossless_fields if f in fields and f not in values]
             if lacking and name in item and (parsed := template.parse(item[name])):
@@ -202,9 +210,9 @@ class ItemDecoder:
 
     def valid_values(self, item: Item, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named fields that are valid, even if the item as a whole is not."""
-        stored, valid = self.values(item), {}
-        for name in names:
-            outer = self._codec.fields[name].path[0]
+        outers = {name: self._codec.fields[name].path[0] for name in names}
+        stored, valid = self.values(item, outers.values()), {}
+        for name, outer in outers.items():
             default = self._codec.fields[outer].default
             with suppress(ValidationError):
                 if outer in stored and not isinstance(stored[outer], Unreadable):

@@ -10,19 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from singletable import limits
-from singletable.codec.generated import Comparison, Decoder, build_comparison, build_decoder
-from singletable.codec.model import are_equal, has_plain_equality, require_equal
+from singletable.codec.model import are_equal, require_equal
 from singletable.codec.privacy import discreet_errors, discreet_fault
 from singletable.codec.records import RecordField, value_in
-from singletable.codec.rules import runs_validators
 from singletable.codec.scalars import epoch_seconds
-from singletable.codec.shape import MISMATCH
 from singletable.codec.wire import (
     Item,
     TooDeep,
     Unstorable,
     Wire,
-    as_returned,
     is_surely_within,
     nesting,
     path_text,
@@ -38,8 +34,10 @@ from singletable.runtime.versions import Versions
 
 if TYPE_CHECKING:
     from singletable.runtime.relations.writes import Relations
+    from singletable.runtime.serialising import ItemSerialiser
 
 Raised = TypeVar("Raised", bound=Exception)
+MOST_OUTLINES = 1000
 
 
 def _is_only_cut(field: RecordField, stored: Item, item: Item) -> bool:
@@ -55,6 +53,15 @@ def _is_steady(
     names = [name for name in (*key.fields, *key.when) if name.partition(".")[0] in asked]
     before, after = (dict.fromkeys(asked) | dict(each) for each in (before, after))
     return all(are_equal(value_in(before, name), value_in(after, name)) for name in names)
+
+
+class Memo(dict[object, Any]):
+    """What writes work out that depends on no value. It forgets, since paths hold users' keys."""
+
+    def __setitem__(self, outline: object, found: Any) -> None:
+        if len(self) >= MOST_OUTLINES:
+            self.clear()
+        super().__setitem__(outline, found)
 
 
 class EntityItems:
@@ -87,9 +94,10 @@ class EntityItems:
         self.fills = self.decoder.fills
         beside = (*self.strays, *sorted(entity.fill_attributes))
         self.managed = dict.fromkeys([*filter(None, managed), *beside]).keys()
+        self.memo = Memo()
         self.nested = [field for field in entity.codec.fields.values() if field.shape.holds_records]
         # An item shares its limit with its entries in local indexes, none of which is larger.
-        self._room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
+        self.room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
 
     @cached_property
     def derived(self) -> DerivedWrites:
@@ -115,36 +123,43 @@ class EntityItems:
         values = self.keys.arguments(given, self.keys.fields, f"a key of {self.label}")
         return values, self.keys.primary(values)
 
-    def encode(
-        self, model: BaseModel, *, sealed: bool = True, copied: bool = True
-    ) -> tuple[Any, Item]:
+    def encode(self, model: BaseModel, *, sealed: bool = True) -> tuple[Any, Item]:
         """The model as a read would give it, and its whole item. Raises InvalidItem, InvalidKey.
 
-        Unless it is `sealed`, it cannot be sent before `finished` has encrypted it. Unless it is
-        `copied`, the model may be the one that was given.
+        Unless it is `sealed`, it cannot be sent before `finished` has encrypted it.
         """
         self.check_type(model)
         try:
-            item, stored = None if copied else self._surely_encoded(model), model
-            if item is None:
-                item = self.codec.encode(model)
-                stored = self._read_back(model, item)
+            item = self.codec.encode(model)
+            stored = self._read_back(model, item)
             values = stored.__dict__
             item.update(self.keys.primary(values))
-            item.update(self.keys.indexed(self.keys.secondary, values))
-            if self.design.type_attribute:
-                item[self.design.type_attribute] = {"S": self.entity.name}
-            if self.ttl_attribute and (expiry := self.expiry(values)):
-                item[self.ttl_attribute] = expiry
+            item.update(self.beside_key(values))
             if self.key_only:
                 item = self.without_key_only(item)
             if sealed and (self.decoder.encrypted or self.fills):
                 item = self._sealed(item, {})
-            if not is_surely_within(item, self._room, shallow=self.codec.record.is_shallow):
+            if not is_surely_within(item, self.room, shallow=self.codec.record.is_shallow):
                 self.check_limits(item)
         except Unstorable as fault:
             raise self.about(self.refusal(fault), vars(model)) from None
         return stored, item
+
+    def beside_key(self, values: Mapping[str, Any]) -> Item:
+        """The index keys, type and expiry of an item. Raises InvalidKey, Unstorable."""
+        attributes = self.keys.indexed(self.keys.secondary, values)
+        if self.design.type_attribute:
+            attributes[self.design.type_attribute] = {"S": self.entity.name}
+        if self.ttl_attribute and (expiry := self.expiry(values)):
+            attributes[self.ttl_attribute] = expiry
+        return attributes
+
+    @cached_property
+    def serialiser(self) -> "ItemSerialiser":
+        """Gives the items of ordinary models as JSON, in less time than `encode` takes."""
+        from singletable.runtime.serialising import ItemSerialiser
+
+        return ItemSerialiser(self)
 
     def stamps(self, *, created: bool = False) -> dict[str, datetime]:
         """The timestamps that a write sets now."""
@@ -260,7 +275,7 @@ class EntityItems:
 
     def check_limits(self, item: Item) -> None:
         """Raises Unstorable for what is too large or too deep."""
-        if is_surely_within(item, self._room):
+        if is_surely_within(item, self.room):
             return
         names = {field.attribute: field.name for field in self.codec.fields.values()}
         sizes = {}
@@ -285,38 +300,13 @@ class EntityItems:
                 largest,
             )
 
-    @cached_property
-    def _values_of(self) -> Decoder:
-        decode = build_decoder(self.codec.record, {})
-        kinds = {shape.kind for shape in self.codec.record.walk()}
-        if "decimal" in kinds and runs_validators(self.entity.model):
-            # Only a validator can tell 10.50 from the 10.5 that a read will give it.
-            return lambda item: decode(as_returned({"M": item})["M"])
-        return decode
-
-    @cached_property
-    def _equal(self) -> Comparison:
-        record = self.codec.record
-        return build_comparison(record) if has_plain_equality(record) else lambda left, right: False
-
-    def _surely_encoded(self, model: BaseModel) -> Item | None:
-        encode = self.codec.encode_exactly
-        try:
-            return encode(model) if encode else None
-        except (*MISMATCH, Unstorable, RecursionError):
-            return None
-
     def _read_back(self, model: BaseModel, item: Item) -> Any:
         if model.__pydantic_extra__ and (taken := self.hidden.intersection(item)):
             raise Unstorable("this extra has the name of a key, type or TTL attribute", min(taken))
         try:
-            values = self._values_of(item)
-        except MISMATCH:
-            values = self.codec.record.decode({"M": item})
-        try:
-            stored = self.codec.validate(values)
+            stored = self.codec.validate(self.codec.read_back(item))
         except ValidationError as error:
             raise self.about(self.invalid(error), vars(model)) from None
-        if not self._equal(model, stored):
+        if not self.codec.surely_equal(model, stored):
             require_equal(self.codec.record, model, stored)
         return stored

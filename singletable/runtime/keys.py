@@ -34,6 +34,7 @@ class EntityKeys:
         self._entity = entity
         self._limits = design.key_limits
         self._primary = entity.primary.templates
+        self._partition_name = design.partition_name
         self.fields = entity.primary.fields
         # A key such as {email:lower} finds an item without telling what its field holds.
         self.exact_fields = entity.primary.lossless_fields
@@ -106,8 +107,10 @@ class EntityKeys:
         }
 
     def primary(self, values: Values) -> Item:
-        key = {name: self.render(name, t, values) for name, t in self._primary.items()}
-        if next(iter(key.values())).get("S", "").startswith(RESERVED):
+        key = {}
+        for name, template in self._primary.items():
+            key[name] = self.render(name, template, values)
+        if key[self._partition_name].get("S", "").startswith(RESERVED):
             raise InvalidKey(
                 f"{self._entity.label}: keys that start {listed(RESERVED)} are reserved"
             )

@@ -38,7 +38,7 @@ class Target:
         """Also raises Rerouted, if the router would no longer choose this table."""
         return sender.send(self, call)
 
-    def try_once(self, operation: str, parameters: dict[str, Any]) -> Steps[dict[str, Any]]:
+    def try_once(self, operation: str, parameters: Mapping[str, Any]) -> Steps[dict[str, Any]]:
         reply: dict[str, Any] = yield Send(self.transport, operation, parameters)
         return reply
 

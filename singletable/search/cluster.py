@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, cast
 
@@ -33,7 +33,7 @@ class Cluster:
         # Decorators hide that the other methods of an async client are coroutines.
         self.is_async = inspect.iscoroutinefunction(getattr(client, "close", None))
 
-    def send(self, operation: str, parameters: Json, *, once: bool = False) -> Any:
+    def send(self, operation: str, parameters: Mapping[str, Any], *, once: bool = False) -> Any:
         if self.is_async:
             raise InvalidRequest(
                 "the search client is async: use AsyncSearchIndex, and "
@@ -41,10 +41,12 @@ class Cluster:
             )
         return self._call(operation, parameters)
 
-    async def send_async(self, operation: str, parameters: Json, *, once: bool = False) -> Any:
+    async def send_async(
+        self, operation: str, parameters: Mapping[str, Any], *, once: bool = False
+    ) -> Any:
         return await self._call(operation, parameters)
 
-    def _call(self, operation: str, parameters: Json) -> Any:
+    def _call(self, operation: str, parameters: Mapping[str, Any]) -> Any:
         return attrgetter(operation)(self._client)(index=self.index, **parameters)
 
     def ask(self, operation: str, **parameters: Any) -> Steps[Json]:

@@ -269,7 +269,7 @@ class _LeasedTries:
         self.table_name = table.table_name
         self.snapshot: Snapshot | None = None
 
-    def try_once(self, operation: str, parameters: dict[str, Any]) -> Steps[dict[str, Any]]:
+    def try_once(self, operation: str, parameters: Mapping[str, Any]) -> Steps[dict[str, Any]]:
         table, self.snapshot = self._table, None
         snapshot = yield from table.router.cache.leased()
         if snapshot.map.version != table.map.version:

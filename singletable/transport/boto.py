@@ -9,7 +9,7 @@ ordinary path.
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -114,7 +114,7 @@ class _OwnCall:
     fault: str | None = None  # why the latest reply cannot be used
     throttling: tuple[ThrottlingReason, ...] = ()  # of its tries so far
 
-    def __init__(self, operation: str, parameters: Parameters, once: bool) -> None:
+    def __init__(self, operation: str, parameters: Mapping[str, Any], once: bool) -> None:
         self.once = once
         self.operation = operation
         self.parameters = parameters
@@ -156,7 +156,7 @@ def _claim(params: Parameters, model: Any, context: Parameters, **_: Any) -> Non
         call.interrupted = True
 
 
-def _are_ours(params: Parameters, ours: Parameters) -> bool:
+def _are_ours(params: Parameters, ours: Mapping[str, Any]) -> bool:
     # By the identity of a dict or list, as another call may well share a table's name.
     for name, value in ours.items():
         if type(value) in (dict, list) and params.get(name) is value:
@@ -343,7 +343,7 @@ class Boto3Transport:
         if self._is_own and self._client is not None:
             self._client.close()
 
-    def send(self, operation: str, parameters: dict[str, Any], *, once: bool = False) -> Any:
+    def send(self, operation: str, parameters: Mapping[str, Any], *, once: bool = False) -> Any:
         """A copy of the reply, so the caller may take members out; a Stubber keeps the original."""
         if self.is_async:
             raise InvalidRequest("an aiobotocore client needs AsyncDatabase")
@@ -362,7 +362,7 @@ class Boto3Transport:
                 idle.give_back()
 
     async def send_async(
-        self, operation: str, parameters: dict[str, Any], *, once: bool = False
+        self, operation: str, parameters: Mapping[str, Any], *, once: bool = False
     ) -> Any:
         call = _OwnCall(operation, parameters, once)
         token = current_call.set(call)

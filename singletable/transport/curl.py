@@ -59,7 +59,7 @@ class CurlClient:
         """Closes its idle connections. A later request opens new ones."""
         self._pool.close()
 
-    def _body(self, operation: str, parameters: dict[str, Any]) -> bytes:
+    def _body(self, operation: str, parameters: Mapping[str, Any]) -> bytes:
         stop_if_abandoned()
         mock = getattr(sys.modules.get("moto.core.models"), "MockAWS", None)
         if mock and mock._mocks_active and diversion is None:
@@ -70,7 +70,7 @@ class CurlClient:
         check_size(operation, body := request_body(parameters))
         return body
 
-    def send(self, operation: str, parameters: dict[str, Any], *, once: bool = False) -> Any:
+    def send(self, operation: str, parameters: Mapping[str, Any], *, once: bool = False) -> Any:
         """One try of one request, for a Database. Raises Refusal."""
         body = self._body(operation, parameters)
         if diversion:
@@ -78,7 +78,7 @@ class CurlClient:
         return self._pool.perform(operation, parameters, body)
 
     async def send_async(
-        self, operation: str, parameters: dict[str, Any], *, once: bool = False
+        self, operation: str, parameters: Mapping[str, Any], *, once: bool = False
     ) -> Any:
         """As `send`, on the event loop."""
         if diversion:
@@ -94,6 +94,6 @@ class CurlClient:
         """For the sync driver: a place for several requests at once."""
         return None if diversion else self._pool.lane()
 
-    def transfer(self, operation: str, parameters: dict[str, Any]) -> "Transfer":
+    def transfer(self, operation: str, parameters: Mapping[str, Any]) -> "Transfer":
         """For the sync driver: a request that a lane can carry."""
         return self._pool.prepared(operation, parameters, self._body(operation, parameters))

@@ -1,6 +1,6 @@
 """What the observer is told about each request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from singletable.codec.wire import Item
@@ -40,7 +40,7 @@ class RequestEvent(NamedTuple):
         return self.operation in WRITES
 
 
-def keys_in(parameters: dict[str, Any]) -> Iterator[Item]:
+def keys_in(parameters: Mapping[str, Any]) -> Iterator[Item]:
     """The key or whole item of everything that a request names."""
     if named := parameters.get("Key") or parameters.get("Item"):
         yield named

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from singletable import limits
-from singletable.codec.wire_json import reply_of
+from singletable.codec.wire_json import page_of, reply_of
 from singletable.errors import Refusal, ThrottlingReason, TooLarge, is_from_signal
 
 CONNECTIONS = 16  # the most that one call uses by default
@@ -59,7 +59,7 @@ class Transport(Protocol):
     def endpoint(self) -> str:
         """The URL that requests go to. Raises Refusal if the configuration gives none."""
 
-    def send(self, operation: str, parameters: dict[str, Any], *, once: bool = False) -> Any:
+    def send(self, operation: str, parameters: Mapping[str, Any], *, once: bool = False) -> Any:
         """The reply, which the caller may take apart. Raises Refusal or TooLarge.
 
         Timestamps are datetimes. ResponseMetadata is as botocore's: it has the RequestId, and
@@ -68,7 +68,7 @@ class Transport(Protocol):
         """
 
     async def send_async(
-        self, operation: str, parameters: dict[str, Any], *, once: bool = False
+        self, operation: str, parameters: Mapping[str, Any], *, once: bool = False
     ) -> Any:
         """As `send`, on the event loop."""
 
@@ -158,7 +158,9 @@ def outcome_of(
     The names of `headers` are in lower case.
     """
     try:
-        reply = reply_of(body)
+        # Parsing can wait only where a checksum has shown the whole to be sound.
+        is_page = operation == "Query" and status == 200 and headers.get("x-amz-crc32")
+        reply = page_of(body) if is_page else reply_of(body)
         if not isinstance(reply, dict):
             raise ValueError("not an object")
     except (ValueError, TypeError, AttributeError) as error:

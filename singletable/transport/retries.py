@@ -4,7 +4,7 @@ import inspect
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -109,7 +109,7 @@ class Endpoint(Protocol):
     @property
     def table_name(self) -> str: ...
 
-    def try_once(self, operation: str, parameters: dict[str, Any]) -> Steps[dict[str, Any]]:
+    def try_once(self, operation: str, parameters: Mapping[str, Any]) -> Steps[dict[str, Any]]:
         """The reply to one try. Raises Refusal, or another error if nothing may be sent."""
 
 
@@ -117,7 +117,7 @@ class ApiCall(NamedTuple):
     """One request, with what the observer is told about it."""
 
     operation: str
-    parameters: dict[str, Any]
+    parameters: Mapping[str, Any]
     entity: str | None = None
     pattern: str | None = None
     partition_key: str | None = None  # of a query; other requests show theirs

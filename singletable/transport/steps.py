@@ -1,6 +1,6 @@
 """An operation is a generator of effects. A driver, sync or async, carries them out."""
 
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from singletable.transport.protocol import Transport
@@ -13,7 +13,7 @@ class Send(NamedTuple):
 
     transport: Transport
     operation: str
-    parameters: dict[str, Any]
+    parameters: Mapping[str, Any]
     once: bool = False
 
 

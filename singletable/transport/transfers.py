@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
@@ -128,7 +129,7 @@ class Transfer:
             self.handle.setopt(option, value)
 
     def load(
-        self, operation: str, parameters: dict[str, Any], body: bytes, keys: Credentials
+        self, operation: str, parameters: Mapping[str, Any], body: bytes, keys: Credentials
     ) -> None:
         handle = self.handle
         self._operation, self._parameters, self._starts.count = operation, parameters, 0
@@ -280,7 +281,7 @@ class Pool:
         self._start()
 
     def _loaded(
-        self, kept: list[Transfer], operation: str, parameters: dict[str, Any], body: bytes
+        self, kept: list[Transfer], operation: str, parameters: Mapping[str, Any], body: bytes
     ) -> Transfer:
         if (transfer := _latest(kept)) is None:
             transfer = Transfer(kept, self._settings.route)
@@ -288,7 +289,7 @@ class Pool:
         transfer.load(operation, parameters, body, self._settings.credentials())
         return transfer
 
-    def perform(self, operation: str, parameters: dict[str, Any], body: bytes) -> Any:
+    def perform(self, operation: str, parameters: Mapping[str, Any], body: bytes) -> Any:
         transfer, failure = self._loaded(self._single, operation, parameters, body), None
         try:
             _perform(transfer.handle)
@@ -296,13 +297,15 @@ class Pool:
             failure = error.args
         return transfer.outcome(failure)
 
-    def prepared(self, operation: str, parameters: dict[str, Any], body: bytes) -> Transfer:
+    def prepared(self, operation: str, parameters: Mapping[str, Any], body: bytes) -> Transfer:
         return self._loaded(self._idle, operation, parameters, body)
 
     def lane(self) -> Lane:
         return _latest(self._lanes) or Lane(self._lanes)
 
-    async def perform_async(self, operation: str, parameters: dict[str, Any], body: bytes) -> Any:
+    async def perform_async(
+        self, operation: str, parameters: Mapping[str, Any], body: bytes
+    ) -> Any:
         import asyncio
 
         lane, failure = self._lane_of(asyncio.get_running_loop()), None

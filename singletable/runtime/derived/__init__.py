@@ -95,8 +95,9 @@ class DerivedWrites:
         decoder, fields = self._items.decoder, self._items.codec.fields
         with suppress(InvalidItem):
             stored = decoder.filled(stored, self.attributes)
-        decoded = decoder.values(stored)
+        decoded = decoder.values(stored, names & fields.keys())
         typed = {
             n: decoded[n] for n in names if n in decoded and fields[n].shape.accepts(decoded[n])
         }
-        return decoder.valid_values(stored, names - typed.keys()) | typed
+        others = names - typed.keys()
+        return decoder.valid_values(stored, others) | typed if others else typed

@@ -3,7 +3,7 @@
 Every name and value goes through a placeholder, so users' text is never parsed as an expression.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from singletable import limits
@@ -11,16 +11,20 @@ from singletable.codec.wire import Path, Wire
 from singletable.errors import InvalidRequest
 from singletable.runtime.expressions.terms import (
     Clause,
-    Computed,
     Condition,
     Operand,
     Ref,
     Size,
+    Value,
     all_of,
     operators_in,
 )
 
-COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+COMPARISONS = {"=", "<>", "<", "<=", ">", ">="}
+JOINTS = {"AND", "OR", "NOT"}
+# A condition this short is within both limits: no operator, with its operands, takes under five.
+SURE_BYTES = 5 * limits.EXPRESSION_OPERATORS
+LONGEST_TEST = len(" AND attribute_not_exists(#n100)")
 
 
 class Expressions:
@@ -33,8 +37,7 @@ class Expressions:
 
     def condition(self, parameter: str, condition: Condition[Any]) -> None:
         text = self._condition(condition)
-        # No operator takes under five bytes, with its operands.
-        if len(text) > 5 * limits.EXPRESSION_OPERATORS:
+        if len(text) > SURE_BYTES:
             _check(parameter, operators_in(condition), limits.EXPRESSION_OPERATORS, "operators")
         self._keep(parameter, text)
 
@@ -63,43 +66,44 @@ class Expressions:
         self._texts[parameter] = text
 
     def _path(self, path: Path) -> str:
-        names = self._names
-        return "".join(
-            f"[{part}]"
-            if isinstance(part, int)
-            else f".{names.setdefault(part, f'#n{len(names)}')}"
-            for part in path
-        )[1:]
+        names, text = self._names, ""
+        for part in path:
+            if isinstance(part, int):
+                text += f"[{part}]"
+                continue
+            if part not in names:
+                names[part] = f"#n{len(names)}"
+            text = f"{text}.{names[part]}" if text else names[part]
+        return text
 
     def _operand(self, operand: Operand) -> str:
+        if isinstance(operand, Value):
+            placeholder = f":v{len(self._values)}"
+            self._values[placeholder] = operand.value
+            return placeholder
         if isinstance(operand, Ref):
             return self._path(operand.path)
         if isinstance(operand, Size):
             return f"size({self._path(operand.path)})"
-        if isinstance(operand, Computed):
-            left, right = self._operand(operand.left), self._operand(operand.right)
-            if operand.function in "+-":
-                return f"{left} {operand.function} {right}"
-            return f"{operand.function}({left}, {right})"
-        placeholder = f":v{len(self._values)}"
-        self._values[placeholder] = operand.value
-        return placeholder
+        left, right = self._operand(operand.left), self._operand(operand.right)
+        if operand.function in "+-":
+            return f"{left} {operand.function} {right}"
+        return f"{operand.function}({left}, {right})"
 
     def _condition(self, condition: Condition[Any]) -> str:
-        operator = condition.operator
-        if operator == "NOT":
-            return f"NOT ({self._condition(condition.operands[0])})"
-        if operator in ("AND", "OR"):
-            # DynamoDB refuses redundant parentheses, so only nested lists get them.
-            return f" {operator} ".join(
-                f"({self._condition(each)})"
-                if each.operator in ("AND", "OR", "NOT")
-                else self._condition(each)
-                for each in condition.operands
-            )
-        first, *rest = map(self._operand, condition.operands)
+        operator, operands = condition.operator, condition.operands
         if operator in COMPARISONS:
-            return f"{first} {operator} {rest[0]}"
+            return f"{self._operand(operands[0])} {operator} {self._operand(operands[1])}"
+        if operator == "NOT":
+            return f"NOT ({self._condition(operands[0])})"
+        if operator in JOINTS:
+            # DynamoDB refuses redundant parentheses, so only nested lists get them.
+            texts = [
+                f"({self._condition(each)})" if each.operator in JOINTS else self._condition(each)
+                for each in operands
+            ]
+            return f" {operator} ".join(texts)
+        first, *rest = map(self._operand, operands)
         if operator == "BETWEEN":
             return f"{first} BETWEEN {rest[0]} AND {rest[1]}"
         if operator == "IN":
@@ -114,6 +118,13 @@ def is_sendable(*conditions: Condition[Any]) -> bool:
     except InvalidRequest:
         return False
     return True
+
+
+def surely_has_room(conditions: Sequence[Condition[Any]], tests: int) -> bool:
+    """Whether DynamoDB takes them with so many more tests of one attribute. False says nothing."""
+    text = Expressions()._condition(all_of(*conditions))
+    # Beside others, their placeholders may be longer.
+    return 2 * len(text) + LONGEST_TEST * tests <= SURE_BYTES
 
 
 def _check(parameter: str, count: int, most: int, unit: str) -> None:

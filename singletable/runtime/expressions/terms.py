@@ -134,6 +134,14 @@ def doubts_in(condition: Condition[Any]) -> list[Condition[Any]]:
     return list({repr(doubt): doubt for doubt in doubts}.values())
 
 
+def spelt_out(condition: Condition[Any]) -> tuple[Any, ...]:
+    """Equal for two conditions that say the same in the same way."""
+    if condition.operator in ("AND", "OR", "NOT"):
+        return condition.operator, *map(spelt_out, condition.operands)
+    # As tuples, a size and a value at one path are equal.
+    return condition.operator, condition.operands, *map(type, condition.operands)
+
+
 def operators_in(*conditions: Condition[Any]) -> int:
     """As DynamoDB counts them for its limit, where they are joined into one expression."""
     count = len(conditions) - 1

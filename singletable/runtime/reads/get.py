@@ -34,7 +34,7 @@ def get_one(
 ) -> Steps[Any]:
     values, wire = items.key_of(key)
 
-    def fetch() -> Steps[Item]:
+    def fetch() -> "Steps[Item]":  # as text, or each call would evaluate it
         target = yield from context.router.home(items.entity, values, writing=False)
         return (yield from _get_item(context, target, wire, consistent, items.label))
 
@@ -152,7 +152,8 @@ def _get_batch(
     context: Context, target: Target, keys: list[Item], consistent: bool, entity: str | None
 ) -> Steps[tuple[list[Item], list[Any], Any]]:
     options = {"ConsistentRead": True} if consistent else {}
-    return send_until_processed(context, target, "BatchGetItem", keys, entity, **options)
+    request = {"RequestItems": {target.table_name: {"Keys": keys, **options}}}
+    return send_until_processed(context, target, "BatchGetItem", request, entity)
 
 
 def model_of(context: Context, items: EntityItems, item: Item | None) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from singletable import limits
 from singletable.codec.wire import Item, comparable, number_text
+from singletable.codec.wire_json import ItemPieces
 from singletable.compiler.design import OWNER
 from singletable.compiler.intervals import Interval
 from singletable.errors import Rerouted
@@ -70,6 +71,7 @@ class PartitionReader:
         self._tie_breakers = position_attributes(selection) if sorts_ties else []
         self._tied: list[Match] = []  # the last rows read, of which more may follow
         self._interval = selection.interval
+        self._page: ItemPieces | list[Item] = []  # what is left of the last one
         self._start: Item | None = None
         self._skip_through: Order | None = None
         self._page_size = 0
@@ -85,34 +87,43 @@ class PartitionReader:
         self, members: Mapping[str, Member], wanted: int | None, allowance: int | None
     ) -> Steps[None]:
         """Reads until it has rows or the partition ends. With an `allowance`, at most so many."""
-        selection = self._selection
-        plan, context = selection.plan, selection.context
-        entity = plan.entities[0].label if len(plan.entities) == 1 else None
-        partition = "|".join(str(next(iter(wire.values()))) for wire in self._partition.values())
+        selection, design = self._selection, self._selection.context.design
+        needs_whole_page = allowance or self._tie_breakers or selection.plan.through
         # DynamoDB applies Limit before the filter, so a short or empty page is not the end.
         while not (self.rows or self.ended):
-            parameters = self._parameters(wanted)
-            # The owners of a page come in one batch.
-            for most in filter(None, [allowance, limits.BATCH_GET_KEYS if plan.each else None]):
-                parameters["Limit"] = min(parameters.get("Limit", most), most)
-            about = entity, plan.name, partition
-            reply = yield from context.send(self._target, "Query", parameters, *about)
-            self._start = reply.get("LastEvaluatedKey")
-            self.ended = not self._start or self._is_at_end(self._start)
-            # Taken out, since the driver holds the reply and would keep each decoded item alive.
-            page, told = reply.pop("Items", []), selection.on_invalid
-            if plan.through:
+            if not self._page:
+                self._page = yield from self._next_page(wanted, allowance)
+            if isinstance(self._page, ItemPieces) and not needs_whole_page:
+                page = self._page.take()
+            else:
+                page, self._page = list(self._page), []
+            self.ended = not self._page and (not self._start or self._is_at_end(self._start))
+            if selection.plan.through:
                 self.rows = yield from self._with_owners(members, page)
             else:
-                self.rows = sift(context.design, members, self._target, page, told)
+                self.rows = sift(design, members, self._target, page, selection.on_invalid)
             del page
-            self.items_read += reply.get("ScannedCount", 0)
             if allowance and self._start and not self.ended:
                 self.rows.append((self._start, passed))
             if self._tie_breakers:
                 self._sort_ties()
             if self._skip_through is not None:
                 self.rows = [row for row in self.rows if self._is_new(self.order_of(row[0]))]
+
+    def _next_page(self, wanted: int | None, allowance: int | None) -> Steps[Any]:
+        plan, context = self._selection.plan, self._selection.context
+        entity = plan.entities[0].label if len(plan.entities) == 1 else None
+        partition = "|".join(str(next(iter(wire.values()))) for wire in self._partition.values())
+        parameters = self._parameters(wanted)
+        # The owners of a page come in one batch.
+        for most in filter(None, [allowance, limits.BATCH_GET_KEYS if plan.each else None]):
+            parameters["Limit"] = min(parameters.get("Limit", most), most)
+        about = entity, plan.name, partition
+        reply = yield from context.send(self._target, "Query", parameters, *about)
+        self._start = reply.get("LastEvaluatedKey")
+        self.items_read += reply.get("ScannedCount", 0)
+        # Taken out, since the driver holds the reply and would keep each decoded item alive.
+        return reply.pop("Items", [])
 
     def _with_owners(self, members: Mapping[str, Member], page: list[Item]) -> Steps[list[Match]]:
         """A row for each derived item whose owner, as it is now, has it and matches."""

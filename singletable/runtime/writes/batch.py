@@ -24,7 +24,7 @@ from singletable.runtime.writes.commit import commit_packed
 from singletable.runtime.writes.delete import Delete
 from singletable.runtime.writes.packing import Packer
 from singletable.runtime.writes.put import Put, stamped
-from singletable.runtime.writes.sending import Undone, send_copies
+from singletable.runtime.writes.sending import SerialisedPuts, Undone, put_of, send_copies
 from singletable.runtime.writes.write import Write
 from singletable.transport.steps import Steps, Take, chunks, together
 
@@ -37,7 +37,8 @@ class BatchEntry(NamedTuple):
 
     identity: Identity
     values: Mapping[str, Any]
-    work: Any  # an Action for BatchWriteItem, or a Write where that would bypass a condition
+    # For BatchWriteItem, an Action or an item's JSON. A Write, where that would bypass a condition.
+    work: Any
 
 
 Placed = tuple[Sequence[Target], list[BatchEntry]]  # several tables for a reference entity's copies
@@ -47,12 +48,27 @@ Taken = tuple[Any, Mapping[str, Any], BatchEntry | Exception]  # as given, its v
 def put_many(context: Context, items: EntityItems, models: Source) -> Steps[int]:
     """Stores each model, and gives their number. Raises BatchIncomplete."""
 
+    serialise, identity, names = (
+        items.serialiser.serialise,
+        items.design.identity,
+        items.keys.fields,
+    )
+    has_stamps = items.entity.created or items.entity.updated
+
     def plain(model: Any) -> BatchEntry:
-        stored, item = items.encode(stamped(items, model, "put"), copied=False)
+        model = stamped(items, model, "put") if has_stamps else model
+        work: bytes | Action
+        if ready := serialise(model, copied=False):
+            stored, key, work = ready
+        else:
+            stored, key = items.encode(model)
+            work = Action(key, (), key)
         # Only its key: a window full of models would keep the garbage collector busy.
         values = stored.__dict__
-        key = {n: values[n] if n in values else value_in(values, n) for n in items.keys.fields}
-        return BatchEntry(items.design.identity(item), key, Action(item, (), item))
+        fields = {
+            name: values[name] if name in values else value_in(values, name) for name in names
+        }
+        return BatchEntry(identity(key), fields, work)
 
     prepare = plain if Put.is_plain(items) else lambda model: batch_entry(Put(items, model))
     return _whole(Batch(context, items, "put", prepare, Tally()), models)
@@ -79,6 +95,12 @@ def _whole(batch: "Batch", entries: Source) -> Steps[int]:
 def batch_entry(write: Write) -> BatchEntry:
     """The entry of a write that has a condition."""
     return BatchEntry(write.items.design.identity(write.key), write.key_values, write)
+
+
+def _actions(works: list[Any]) -> Sequence[Action]:
+    if {*map(type, works)} == {bytes}:
+        return SerialisedPuts(works)
+    return [put_of(work) if isinstance(work, bytes) else work for work in works]
 
 
 class Tally:
@@ -211,7 +233,7 @@ class Batch:
         if entries and isinstance(entries[0].work, Write):
             return (yield from self._commit(groups))
         batches = [
-            send_copies(context, targets, [entry.work for entry in chunk], items)
+            send_copies(context, targets, _actions([entry.work for entry in chunk]), items)
             for targets, group in groups
             for chunk in chunks(group, limits.BATCH_WRITE_ITEMS)
         ]

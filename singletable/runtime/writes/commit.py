@@ -1,7 +1,7 @@
 """Carries out writes, alone or as one transaction: read, plan, send, and learn from a refusal."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from singletable.codec.wire import Item
 from singletable.compiler.design import Identity, ItemPlace
@@ -22,7 +22,6 @@ from singletable.runtime.writes.packing import Packer
 from singletable.runtime.writes.plan import (
     FollowUp,
     Planned,
-    Prepared,
     WritePlan,
     check_action_count,
     keys_to_read,
@@ -36,16 +35,24 @@ Way = Literal["alone", "packed", "transaction"]  # the last is a caller's
 Listener = Callable[[Sequence[Any], SingleTableError | None], None]
 
 
+class Tried(NamedTuple):
+    """The first request of a write, which a statement has sent, and the error that it met."""
+
+    target: Target
+    error: SingleTableError
+
+
 def commit_one(
-    context: Context, write: Write, follow_ups: list[FollowUp] | None = None
+    context: Context,
+    write: Write,
+    follow_ups: list[FollowUp] | None = None,
+    tried: Tried | None = None,
 ) -> Steps[Any]:
     """The write's result. Raises its own error, even where it took a transaction."""
     context.refuse_in_unit()
     if write.items.entity.reference and write.is_safe_to_repeat:
         return routed(lambda: _commit_to_every_table(context, write))
-    if ready := write.without_plan():
-        return routed(lambda: _commit_as_it_is(context, write, ready))
-    return _commit(context, [write], "alone", follow_ups)
+    return _commit(context, [write], "alone", follow_ups, tried)
 
 
 def commit_together(context: Context, writes: Sequence[Write]) -> Steps[None]:
@@ -56,10 +63,15 @@ def commit_together(context: Context, writes: Sequence[Write]) -> Steps[None]:
 
 
 def _commit(
-    context: Context, writes: Sequence[Write], way: Way, follow_ups: list[FollowUp] | None
+    context: Context,
+    writes: Sequence[Write],
+    way: Way,
+    follow_ups: list[FollowUp] | None,
+    tried: Tried | None = None,
 ) -> Steps[Any]:
     """It carries out the jobs that follow, unless the caller gives a list to add them to."""
-    result, more = yield from routed(lambda: _Commit(context, writes, way).run())
+    first = iter([tried])
+    result, more = yield from routed(lambda: _Commit(context, writes, way).run(next(first, None)))
     if follow_ups is not None:
         follow_ups += more
     elif more:
@@ -105,14 +117,6 @@ def _may_pass_singly(error: SingleTableError) -> bool:
     """Whether writes were too large together, or one is at fault. Alone, each tells which."""
     is_invalid = isinstance(error, RequestFailed) and error.code == "ValidationException"
     return is_invalid or isinstance(error, TransactionFailed | InvalidRequest)
-
-
-def _commit_as_it_is(context: Context, write: Write, prepared: Prepared) -> Steps[Any]:
-    target = yield from context.router.home(write.items.entity, write.key_values, writing=True)
-    answer = yield from ActionSender(context, target, write.items).send(prepared.actions)
-    if answer.refusal:
-        raise answer.refusal
-    return prepared.result
 
 
 def _commit_to_every_table(context: Context, write: Write) -> Steps[Any]:
@@ -164,13 +168,13 @@ class _Commit:
         items = writes[0].items
         self.items = items if way == "alone" or all(w.items is items for w in writes) else None
 
-    def run(self) -> Steps[tuple[Any, list[FollowUp]]]:
+    def run(self, tried: Tried | None) -> Steps[tuple[Any, list[FollowUp]]]:
         context, writes = self.context, self.writes
         unread = keys_to_read(context.design, writes)
-        target = yield from shared_target(context, writes, (), writing=True)
+        target, met = tried or ((yield from shared_target(context, writes, (), writing=True)), None)
         if unread:
             yield from self._read(target, unread)
-        sender = ActionSender(context, target, self.items)
+        sender = ActionSender(context, target, self.items, met)
         # One more than the policy's, since the first may only learn that the item must be read.
         for failures in range(context.retry.attempts + 1):
             if failures > 1:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from decimal import Decimal, localcontext
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from pydantic import ValidationError
 
@@ -91,14 +91,14 @@ def bind_changes(
                 f'expected a change such as attr("status").set("paid"), not {type(change).__name__}'
             )
         try:
-            binder = _Binder(items, change.path)
-            if position < len(changes):
-                binder.require_changeable()
+            binder = binder_for(items, change.path, position < len(changes))
             edits.append(binder.edit(change.action, change.operand))
         except Unstorable as fault:
             raise items.refusal(Unstorable(fault.reason, *change.path, *fault.path)) from None
         except ValidationError as error:
             raise items.invalid(error, *change.path) from None
+    if len({edit.place.stored[0] for edit in edits}) == len(edits):
+        return edits
     ordered = sorted(edits, key=lambda edit: [repr(part) for part in edit.place.stored])
     for first, second in pairwise(edit.place for edit in ordered):
         if second.stored[: len(first.stored)] == first.stored:
@@ -106,7 +106,19 @@ def bind_changes(
     return edits
 
 
-class _Binder:
+def binder_for(items: EntityItems, path: Path, is_callers: bool) -> "Binder":
+    """Raises InvalidRequest for a path that is not there, or that a caller may not change."""
+    # To a dict, the list position 1 is the same as True.
+    outline = "binder", repr(path) if path[1:] else path, is_callers
+    if (binder := items.memo.get(outline)) is None:
+        binder = Binder(items, path)
+        if is_callers:
+            binder.require_changeable()
+        items.memo[outline] = binder
+    return cast(Binder, binder)
+
+
+class Binder:
     """Validates and encodes a change of one path, and so makes its Edit."""
 
     def __init__(self, items: EntityItems, path: Path) -> None:
@@ -180,7 +192,8 @@ class _Binder:
 
     def _literal(self, given: Any) -> Edit:
         value, wire = _storable(self.place.rules, self.place.shape, given)
-        if self.place.field is not None and self.place.field.encode(value) is None:
+        field = self.place.field
+        if field is not None and field.is_omitted_when_empty and field.encode(value) is None:
             return self._edit("remove", value=value)
         return self._edit("set", Value(wire), value)
 
@@ -281,10 +294,10 @@ def _storable(rules: Rules, shape: Shape, given: Any) -> tuple[Any, Wire]:
 
 def apply_edits(record: Record, stored: Item, complete: Item, edits: Sequence[Edit]) -> Item:
     """`complete` is `stored` with the fields that only its keys hold. Raises Unstorable."""
-    before = deepcopy(complete)
+    before = _apart_from(complete, edits)
     for edit in edits:
         _fill_defaults(record, {"M": before}, edit.path)
-    after = deepcopy(before)
+    after = _apart_from(before, edits)
     removals = []
     for edit in edits:
         try:
@@ -306,6 +319,12 @@ def apply_edits(record: Record, stored: Item, complete: Item, edits: Sequence[Ed
             reason = "it would become another member of its union; set that as a whole"
             raise Unstorable(reason, *edit.path)
     return after
+
+
+def _apart_from(item: Item, edits: Sequence[Edit]) -> Item:
+    """A copy that shares nothing which the edits change in place."""
+    entered = {str(edit.place.stored[0]) for edit in edits if edit.path[1:]}
+    return item | {name: deepcopy(item[name]) for name in entered & item.keys()}
 
 
 def _union_members(shape: Shape, wire: Wire | None, path: Path) -> list[Shape]:
@@ -451,9 +470,9 @@ def rewrite(
     complete, edited = _edited(items, stored, edits)
     model, item = items.encode(_validated(items, stored, edited, edits, version), sealed=False)
     for field in items.codec.fields.values():
-        if field.attribute in edited and field.attribute in item:
-            pair = edited[field.attribute], item[field.attribute]
-            item[field.attribute] = field.shape.keep_undeclared(*pair, edited=True)
+        old, new = edited.get(field.attribute), item.get(field.attribute)
+        if old and new and old != new:
+            item[field.attribute] = field.shape.keep_undeclared(old, new, edited=True)
     removed = complete.keys() - edited.keys()
     kept = {n: wire for n, wire in stored.items() if n not in items.managed and n not in removed}
     if filled is not sealed:
@@ -476,7 +495,7 @@ def _edited(items: EntityItems, stored: Item, edits: Sequence[Edit]) -> tuple[It
     sources = source_attributes(edits)
     # Gives what only the keys hold, and the defaults of fields that are newer than the item.
     unstored = [f for f in items.codec.fields.values() if f.attribute not in stored]
-    in_keys = items.decoder.values(stored).keys()
+    in_keys = items.decoder.values(stored, [f.name for f in unstored]).keys()
     wanted = [f.name for f in unstored if f.name in in_keys or f.attribute in sources]
     recovered = items.decoder.valid_values(stored, wanted)
     # Index keys go, or a field that an edit removes would be read back out of them.
@@ -498,7 +517,7 @@ def _edited(items: EntityItems, stored: Item, edits: Sequence[Edit]) -> tuple[It
 def _validated(
     items: EntityItems, stored: Item, edited: Item, edits: Sequence[Edit], version: int | None
 ) -> Any:
-    values = items.codec.record.decode({"M": edited})
+    values = items.codec.decode(edited)
     if versions := items.versions:
         values[versions.field] = version or versions.after(values.get(versions.field))
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -47,30 +47,39 @@ def is_conditional(items: EntityItems) -> bool:
     return bool(items.derived) or items.design.shares_keys(items.entity)
 
 
+class Stamped(NamedTuple):
+    """A caller's model with the version and timestamps that a write gives it."""
+
+    model: BaseModel
+    version: int | None  # the one that the caller has
+
+
 class WholeWrite(Write):
     """A write that stores a caller's model. `model` is that as it will be stored."""
 
     item: Item
 
+    @classmethod
+    def stamp(cls, items: EntityItems, model: BaseModel) -> Stamped:
+        versions = items.versions
+        if versions is None:
+            return Stamped(stamped(items, model, cls.operation), None)
+        version = version_of(items, model)
+        given = versions.first() if cls._is_new(version) else versions.after(version)
+        return Stamped(stamped(items, model, cls.operation, {versions.field: given}), version)
+
     def __init__(
-        self, items: EntityItems, model: BaseModel, only_if: Condition[Any] | None = None
+        self, items: EntityItems, model: BaseModel | Stamped, only_if: Condition[Any] | None = None
     ) -> None:
-        self.version: int | None = None  # the one that the caller has
-        given = {}
-        if versions := items.versions:
-            self.version = version_of(items, model)
-            given[versions.field] = (
-                versions.first() if self._is_new else versions.after(self.version)
-            )
+        model, self.version = model if isinstance(model, Stamped) else self.stamp(items, model)
         # A keyring may wait for KMS, which adding a write to an async transaction must not.
         at_once = not (items.decoder.cipher.has_keyring or items.fills)
-        model = stamped(items, model, self.operation, given)
         self.model, self.item = items.encode(model, sealed=at_once)
         # A copy, since the caller gets the model and may change it before a transaction is sent.
         values = dict(vars(self.model))
         super().__init__(items, values, items.design.key_of(self.item), only_if)
         self.state = items.derived.state(self.key, values)
-        self._given_version: int = given[versions.field] if versions else 0
+        self._given_version: int = vars(model)[items.versions.field] if items.versions else 0
 
     @property
     def _derived_actions(self) -> int:
@@ -95,9 +104,9 @@ class WholeWrite(Write):
             plan.renumbered[place, self._given_version] = version
         return prepared
 
-    @property
-    def _is_new(self) -> bool:
-        return self.operation == "create" or (self.operation == "put" and not self.version)
+    @classmethod
+    def _is_new(cls, version: int | None) -> bool:
+        return cls.operation == "create" or (cls.operation == "put" and not version)
 
     def _amend(self, name: str, value: Any) -> None:
         """Gives a field the value that the stored item calls for."""
@@ -123,7 +132,7 @@ class WholeWrite(Write):
     def _keep_version_rising(self, needs: Requirements, stored: Item | None) -> list[Requirement]:
         """A new item may replace an expired one, whose version may be higher."""
         versions = self.items.versions
-        if not (versions and self._is_new):
+        if not (versions and self._is_new(self.version)):
             return []
         if stored and versions.of(stored) >= versions.of(self.item):
             self._amend(versions.field, versions.first(versions.of(stored)))
@@ -160,11 +169,6 @@ class Put(WholeWrite):
         # A reference entity's items go to every table, and so take no read.
         must_read = items.fills and cls.must_read(items) and not items.entity.reference
         return not (items.versions or is_conditional(items) or must_read)
-
-    def without_plan(self) -> Prepared | None:
-        if self.only_if is None and self.is_plain(self.items) and self._is_as_encoded:
-            return Prepared([Action(self.key, (), self.item)], self.model)
-        return None
 
     def _prepare(self, stored: Item | None, needs: Requirements) -> Prepared:
         requirements = needs.not_another_entity() + needs.version(self.version)

@@ -17,7 +17,7 @@ from singletable.errors import (
 from singletable.runtime.actions import Requirement, enforce, unchanged
 from singletable.runtime.classifying import classify
 from singletable.runtime.expiry import passed, vacant
-from singletable.runtime.expressions.syntax import is_sendable
+from singletable.runtime.expressions.syntax import is_sendable, surely_has_room
 from singletable.runtime.expressions.terms import (
     Condition,
     attributes_in,
@@ -54,7 +54,8 @@ def as_read(
     there = Requirement(exists(design.partition_name))
     names = set(attributes) - design.key_of(stored).keys()
     whole = [*(met or [there]), *unchanged(stored, names)]
-    if items is None or are_sendable(whole):
+    is_short = surely_has_room([each.condition for each in met or [there]], len(names))
+    if items is None or is_short or are_sendable(whole):
         return whole
     fixed = {items.codec.fields[name].attribute for name in items.keys.exact_fields}
     holders = items.entity.attributes_of(items.key_only.values()) | items.entity.fill_attributes

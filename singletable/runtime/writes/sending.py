@@ -5,12 +5,16 @@ applied would, if sent again, undo what another writer did after the first try. 
 written only if the table proves that, and is otherwise in doubt.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
-from uuid import uuid4
+
+from pydantic_core import to_json
 
 from singletable import limits
-from singletable.codec.wire import Item, item_size
+from singletable.codec.wire import Item, is_surely_within, item_size
+from singletable.codec.wire_json import JsonRequest, reply_of
 from singletable.compiler.design import Identity
 from singletable.errors import InvalidRequest, OutcomeUnknown, Refusal, SingleTableError, TooLarge
 from singletable.runtime.actions import Action
@@ -43,10 +47,75 @@ class _Sent(NamedTuple):
     cause: SingleTableError | None = None
 
 
-class ActionSender:
-    """Sends actions to one table. `items` is their entity's, if they have just one."""
+def request_for(
+    actions: Sequence[Action], table_name: str, *, atomic: bool = False, returns: str | None = None
+) -> tuple[str, dict[str, Any]]:
+    """The operation and parameters that apply all the actions or none. Raises InvalidRequest."""
+    if atomic or len(actions) > 1:
+        check_action_count(len(actions))
+        entries = [{each.kind: each.parameters(table_name)} for each in actions]
+        parameters: dict[str, Any] = {"TransactItems": entries, "ClientRequestToken": new_token()}
+        _check_size(parameters)
+        return "TransactWriteItems", parameters
+    parameters = actions[0].parameters(table_name)
+    if returns:
+        parameters["ReturnValues"] = returns
+    return OPERATIONS.get(actions[0].kind, "UpdateItem"), parameters
 
-    def __init__(self, context: Context, target: Target, items: EntityItems | None = None) -> None:
+
+class SerialisedPuts(Sequence[Action]):
+    """A batch's puts, as their items' JSON. They become actions only if something goes wrong."""
+
+    def __init__(self, items: Sequence[bytes]) -> None:
+        self.items = items
+
+    @cached_property
+    def _actions(self) -> list[Action]:
+        return [*map(put_of, self.items)]
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._actions[at]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+def put_of(serialised: bytes) -> Action:
+    item = reply_of(serialised)
+    return Action(item, (), item)
+
+
+def _batch_request(actions: Sequence[Action], table_name: str) -> Mapping[str, Any]:
+    if isinstance(actions, SerialisedPuts):
+        puts = b'}},{"PutRequest":{"Item":'.join(actions.items)
+        layout = b'{"RequestItems":{%b:[{"PutRequest":{"Item":%b}}]}}'
+        return JsonRequest(layout % (to_json(table_name), puts))
+    entries = [
+        {"PutRequest": {"Item": each.item}} if each.item else {"DeleteRequest": {"Key": each.key}}
+        for each in actions
+    ]
+    return {"RequestItems": {table_name: entries}}
+
+
+def new_token() -> str:
+    """For a transaction. It is ours and not botocore's, so that it stays over our retries."""
+    return os.urandom(16).hex()
+
+
+class ActionSender:
+    """Sends actions to one table. `items` is their entity's, if they have just one.
+
+    If its first request has been `tried` already, that is the error which it met.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        target: Target,
+        items: EntityItems | None = None,
+        tried: SingleTableError | None = None,
+    ) -> None:
+        self._tried = tried
         self._context = context
         self._target = target
         self._items = items
@@ -61,7 +130,7 @@ class ActionSender:
         """
         try:
             if atomic or len(actions) > 1:
-                return Answer((yield from self._transact(actions)))
+                return Answer((yield from self._request(actions, atomic=True)))
             sent = yield from self._try_one(actions[0], returns)
             if sent.cause:
                 sent = yield from self._recover(sent, in_batch=False)
@@ -94,35 +163,27 @@ class ActionSender:
         keys = [self._context.design.key_of(action.key) for action in actions]
         return fetch_consistently(self._context, self._target, keys, self._label)
 
-    def _transact(self, actions: Sequence[Action]) -> Steps[dict[str, Any]]:
-        check_action_count(len(actions))
-        entries = [{each.kind: each.parameters(self._target.table_name)} for each in actions]
-        _check_size(entries)
-        # Our token and not botocore's, so that it stays the same over our retries.
-        parameters = {"TransactItems": entries, "ClientRequestToken": str(uuid4())}
-        return self._context.send(self._target, "TransactWriteItems", parameters, self._label)
+    def _request(
+        self, actions: Sequence[Action], *, atomic: bool = False, returns: str | None = None
+    ) -> Steps[dict[str, Any]]:
+        if error := self._tried:
+            self._tried = None
+            raise error
+        request = request_for(actions, self._target.table_name, atomic=atomic, returns=returns)
+        return self._context.send(self._target, *request, self._label)
 
     def _try_one(self, action: Action, returns: str | None = None) -> Steps[_Sent]:
-        parameters = action.parameters(self._target.table_name)
-        if returns:
-            parameters["ReturnValues"] = returns
-        operation = OPERATIONS.get(action.kind, "UpdateItem")
         try:
-            reply = yield from self._context.send(self._target, operation, parameters, self._label)
+            reply = yield from self._request([action], returns=returns)
         except SingleTableError as error:
             return _Sent({}, [action], error)
         return _Sent(reply)
 
     def _try_batch(self, actions: Sequence[Action]) -> Steps[_Sent]:
         context, identity = self._context, self._context.design.identity
-        entries = [
-            {"PutRequest": {"Item": each.item}}
-            if each.item
-            else {"DeleteRequest": {"Key": each.key}}
-            for each in actions
-        ]
+        request = _batch_request(actions, self._target.table_name)
         _, left, cause = yield from send_until_processed(
-            context, self._target, "BatchWriteItem", entries, self._label
+            context, self._target, "BatchWriteItem", request, self._label
         )
         if not left:
             return _Sent({})
@@ -254,10 +315,12 @@ def _answer_in(refusal: Refusal, actions: int) -> Answer:
     return Answer({}, refusal, unmet, invalid)
 
 
-def _check_size(entries: Sequence[Mapping[str, Mapping[str, Any]]]) -> None:
+def _check_size(transaction: dict[str, Any]) -> None:
+    if is_surely_within(transaction, limits.TRANSACTION_BYTES, shallow=True):
+        return
     size = sum(
         item_size(parameters.get(name, {}))
-        for entry in entries
+        for entry in transaction["TransactItems"]
         for parameters in entry.values()
         for name in ("Item", "Key", "ExpressionAttributeValues")
     )

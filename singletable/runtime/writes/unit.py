@@ -22,7 +22,7 @@ from singletable.errors import (
 from singletable.runtime.actions import Action, Requirement
 from singletable.runtime.context import Context, positive
 from singletable.runtime.derived.base import owner_of
-from singletable.runtime.expressions.terms import attributes_in
+from singletable.runtime.expressions.terms import attributes_in, spelt_out
 from singletable.runtime.items import EntityItems
 from singletable.runtime.reads.get import fetch_consistently, fetch_together, model_of
 from singletable.runtime.reads.lookup import guard_key, holds_derived
@@ -211,7 +211,7 @@ class UnitOfWork:
             # With an error, that is the one about their number.
             return check_action_count(0 if error else len(keys))
 
-        def fetch() -> Steps[list[Item]]:
+        def fetch() -> "Steps[list[Item]]":
             target = yield from self._target(writing=False)
             return (yield from fetch_together(self.context, target, [*keys.values()]))
 
@@ -261,9 +261,7 @@ class UnitOfWork:
         shown, planned = dict(self._shown), []
         for each in self._plan.actions():
             first = shown.pop(at := self._design.identity(each.action.key), [])
-            own = {repr(r.condition) for r in first}
-            rest = (r for r in each.action.requirements if repr(r.condition) not in own)
-            both = [*first, *rest]
+            both = _with(first, each.action.requirements)
             if at in self._whole and not are_sendable(both):
                 # The plan has tested its own conditions on the item as it was read.
                 tested = attributes_in(*(r.condition for r in both))
@@ -317,7 +315,7 @@ class UnitOfWork:
         identified = ((self._design.identity(key), key) for key in keys)
         wanted = {at: key for at, key in identified if at not in self._known}
 
-        def fetch() -> Steps[list[Item]]:
+        def fetch() -> "Steps[list[Item]]":
             target = yield from self._target(writing=False)
             return (yield from fetch_consistently(self.context, target, [*wanted.values()], label))
 
@@ -354,9 +352,8 @@ class UnitOfWork:
             self._expiring.append((items, stored))
 
     def _show(self, key: Item, requirements: Sequence[Requirement]) -> None:
-        shown = self._shown.setdefault(self._design.identity(key), [])
-        known = {repr(each.condition) for each in shown}
-        shown += (each for each in requirements if repr(each.condition) not in known)
+        at = self._design.identity(key)
+        self._shown[at] = _with(self._shown.get(at, []), requirements)
 
     def _require_unexpired(self) -> None:
         if any(items.is_expired(item, self.context.now()) for items, item in self._expiring):
@@ -383,3 +380,9 @@ class UnitOfWork:
 
 def _only(entities: set[EntityItems]) -> EntityItems | None:
     return next(iter(entities)) if len(entities) == 1 else None
+
+
+def _with(first: list[Requirement], more: Sequence[Requirement]) -> list[Requirement]:
+    """Each condition once."""
+    known = [spelt_out(each.condition) for each in first]
+    return first + [each for each in more if not known or spelt_out(each.condition) not in known]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from singletable.codec.wire import Item, Unstorable, same_items
+from singletable.compiler.design import KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidKey, InvalidRequest
 from singletable.runtime.actions import Action, Requirement, clauses_for, differences, enforce
@@ -30,6 +31,7 @@ from singletable.runtime.writes.direct import (
     keyed_fields,
 )
 from singletable.runtime.writes.edits import (
+    UNKNOWN,
     bind_changes,
     rewrite,
     source_attributes,
@@ -85,20 +87,22 @@ class Update(KeyedWrite):
         # Any write of a parent finishes giving its children their copies.
         return bool(items.fills) or any(each.copies for each in items.entity.children)
 
+    def _stamp(self) -> dict[str, Any]:
+        """Takes the time anew, and gives the timestamp that an update sets."""
+        self.stamps = self.items.stamps(created=True)
+        return {name: at for name, at in self.stamps.items() if name == self.items.entity.updated}
+
     def _bind(self) -> None:
         """Works out the edits, and whether DynamoDB can apply them without a read."""
         items = self.items
-        self.stamps = items.stamps(created=True)
-        updated = {name: at for name, at in self.stamps.items() if name == items.entity.updated}
-        self.edits = bind_changes(items, self.changes, updated)
+        self.edits = bind_changes(items, self.changes, self._stamp())
         self.touched = {edit.field for edit in self.edits}
         if in_key := [name for name in items.keys.fields if name in self.touched]:
             raise InvalidKey(
                 f"{self.operation} cannot change {items.label}.{listed(in_key)}, which is in the "
                 "primary key; use move()"
             )
-        self.affected = items.keys.affected_by(self.touched)
-        self.complete = completeness(items, self.edits, self.only_if)
+        self.affected, self.complete = self._reach()
         self._check_operands()
         # Without a keyring, a read shows in time that the result could not be given.
         is_blind = items.decoder.encrypted and not items.decoder.cipher.has_keyring
@@ -106,6 +110,16 @@ class Update(KeyedWrite):
         must_read |= self.must_read(items)
         self.direct = None if must_read else self._direct()
         self.reads_first = self.direct is None
+
+    def _reach(self) -> tuple[list[KeyDesign], list[Condition[Any]] | None]:
+        """The keys that it can alter, and the tests of `completeness`. No value bears on them."""
+        items, edits = self.items, self.edits
+        outline = "reach", *[(edit.path, edit.value is UNKNOWN) for edit in edits]
+        if self.only_if is not None or (found := items.memo.get(outline)) is None:
+            found = items.keys.affected_by(self.touched), completeness(items, edits, self.only_if)
+            if self.only_if is None:
+                items.memo[outline] = found
+        return found
 
     @property
     def reads_parents(self) -> bool:
@@ -191,7 +205,7 @@ class Update(KeyedWrite):
             return Prepared(checks, items.decoder.decode(stored) if self.gives_model else None)
         if self.stamps:
             # The time of this attempt, or it could be before that of the write that it follows.
-            self._bind()
+            self.edits[len(self.changes) :] = bind_changes(items, (), self._stamp())
         model, item = rewrite(items, stored, self.edits)
         if not same_items(items.design.key_of(item), self.key):
             raise InvalidItem(

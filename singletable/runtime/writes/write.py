@@ -33,6 +33,17 @@ class JobStep(NamedTuple):
     token: Wire | None  # the mark of a cascade, or the epoch of a recount
 
 
+def updated_model(items: EntityItems, item: Item, key_values: Mapping[str, Any]) -> Any:
+    """Of the item that an update returned. Raises InvalidStoredItem, which says so."""
+    try:
+        return items.decoder.decode(item)
+    except SingleTableError as error:
+        cause = error if isinstance(error, InvalidItem) else InvalidItem(str(error))
+        cause.applied = True
+        told = cause.as_kind(InvalidStoredItem, "the change was applied, but ")
+        raise items.about(told, key_values) from None
+
+
 class Write:
     """One operation of the caller's. Creating it checks all that needs no stored item."""
 
@@ -98,10 +109,6 @@ class Write:
     def _derived_actions(self) -> int:
         return self.items.derived.most_actions
 
-    def without_plan(self) -> Prepared | None:
-        """Its one action, if nothing that is stored can bear on it."""
-        return None
-
     def prepare(self, plan: WritePlan) -> Prepared:
         """Its part of the plan, from the items that the plan has seen. Raises its own error."""
         return self._prepare(plan.stored(self.key), Requirements(self.items, self.key, plan))
@@ -116,13 +123,7 @@ class Write:
             return prepared.result
         if prepared.returns == "ALL_OLD":
             return self.items.model_in(reply["Attributes"], now)
-        try:
-            return self.items.decoder.decode(reply["Attributes"])
-        except SingleTableError as error:
-            cause = error if isinstance(error, InvalidItem) else InvalidItem(str(error))
-            cause.applied = True
-            told = cause.as_kind(InvalidStoredItem, "the change was applied, but ")
-            raise self.items.about(told, self.key_values) from None
+        return updated_model(self.items, reply["Attributes"], self.key_values)
 
     def failure(self, position: int, cause: Exception) -> Failure:
         """Its entry in the error of a transaction."""
