@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from singletable import runtime
 from singletable.errors import NotABoolean
-from singletable.runtime import Condition, InvalidHandler, Page, Reader, Results, Selection
+from singletable.runtime import Condition, InvalidHandler, Page
 from singletable.transport.sync_driver import run
 
 if TYPE_CHECKING:
+    from singletable.runtime import Reader, Results, Selection
     from singletable.transport.async_driver import AsyncDriver
 
 Entity = TypeVar("Entity")
@@ -18,15 +19,15 @@ Bound = TypeVar("Bound")
 class Refinable(Generic[Entity]):
     """The calls that narrow any query. Each gives a new query, and sends nothing."""
 
-    def __init__(self, selection: Selection, driver: Any = None) -> None:
+    def __init__(self, selection: "Selection", driver: Any = None) -> None:
         self._selection = selection
         self._driver = driver  # an AsyncDriver, for an async query
 
     @property
-    def _results(self) -> Results:
-        return Results(self._selection)
+    def _results(self) -> "Results":
+        return runtime.Results(self._selection)
 
-    def _with(self, selection: Selection) -> Self:
+    def _with(self, selection: "Selection") -> Self:
         return type(self)(selection, self._driver)
 
     def where(self, condition: Condition[Entity]) -> Self:
@@ -88,12 +89,12 @@ class Boundable(Refinable[Entity], Generic[Entity, Bound]):
 Result = TypeVar("Result")
 
 
-def iterate(reader: Reader) -> Iterator[Any]:
+def iterate(reader: "Reader") -> Iterator[Any]:
     while (rows := run(reader.next_rows())) is not None:
         yield from runtime.models_in(rows)
 
 
-async def iterate_async(reader: Reader, driver: "AsyncDriver") -> AsyncIterator[Any]:
+async def iterate_async(reader: "Reader", driver: "AsyncDriver") -> AsyncIterator[Any]:
     while (rows := await driver.run(reader.next_rows())) is not None:
         models = runtime.models_in(rows)
         while (model := await driver.work(next, models, None)) is not None:

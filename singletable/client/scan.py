@@ -5,14 +5,14 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from singletable import runtime
 from singletable.client.query import iterate, iterate_async
-from singletable.runtime import EntityScan, InvalidHandler, Page
+from singletable.runtime import InvalidHandler, Page
 from singletable.transport.sync_driver import run
 
 Model = TypeVar("Model")
 
 
 class _Lazy:
-    def __init__(self, scan: EntityScan, driver: Any = None) -> None:
+    def __init__(self, scan: "runtime.EntityScan", driver: Any = None) -> None:
         self._scan = scan
         self._driver = driver  # an AsyncDriver, for an async scan
         self._rest: Any = None

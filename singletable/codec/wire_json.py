@@ -14,9 +14,9 @@ from singletable.codec.wire import TAGS, Item, Wire, comparable
 
 # "B": or "BS":. A search that starts at the rarer character is three times as fast.
 _BINARY_TAG = re.compile(rb'B(?<="B)S?"\s*:')
-_ITEMS = re.compile(rb'"Items": ?\[')
+_ITEMS = rb'"Items": ?\['
 # Likely to end one item and begin the next, and not a member of a list, which begins with a tag.
-_NEXT_ITEM = re.compile(rb'\}\},(?= ?\{"(?!(?:%b)"))' % "|".join(sorted(TAGS)).encode())
+_NEXT_ITEM = rb'\}\},(?= ?\{"(?!(?:%b)"))' % "|".join(sorted(TAGS)).encode()
 PIECE_BYTES = 2**12
 
 
@@ -124,7 +124,7 @@ class ItemPieces:
         if start >= end:
             last, self._last = self._last, []
             return last
-        cut = _NEXT_ITEM.search(body, start + PIECE_BYTES, end)
+        cut = re.compile(_NEXT_ITEM).search(body, start + PIECE_BYTES, end)
         # Only a cut between two items leaves valid JSON.
         for self._start in (cut.end() if cut else end, end):
             with suppress(ValueError):
@@ -134,8 +134,8 @@ class ItemPieces:
 
 def page_of(body: bytes) -> Any:
     """As `reply_of`, but a long page's "Items" are ItemPieces. Raises ValueError."""
-    opening = _ITEMS.search(body) if len(body) > 3 * PIECE_BYTES else None
-    if opening and (cut := _NEXT_ITEM.search(body, len(body) - PIECE_BYTES)):
+    opening = re.search(_ITEMS, body) if len(body) > 3 * PIECE_BYTES else None
+    if opening and (cut := re.compile(_NEXT_ITEM).search(body, len(body) - PIECE_BYTES)):
         with suppress(ValueError):
             reply = reply_of(body[: opening.end()] + body[cut.end() :])
             return reply | {"Items": ItemPieces(body, opening.end(), cut.end(), reply["Items"])}

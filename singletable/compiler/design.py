@@ -591,6 +591,12 @@ class Design(NamedTuple):
     def has_members(self) -> bool:
         return any(entity.members for entity in self.entities.values())
 
+    def keyed_rule(self, item: Item) -> UniqueDesign | None:
+        """The rule, if the item is a guard with a key of its own."""
+        if item.get(self.type_attribute or "", {}).get("S") in self.entities:
+            return None
+        return next((r for r in self.keyed_guards if all_fit(r.key, item, separators=True)), None)
+
     def shares_keys(self, entity: EntityDesign) -> bool:
         """Whether another entity's item may stand at one of this entity's primary keys."""
         return self.overlapping_keys and bool(self.type_attribute) and entity.name in self.rivals

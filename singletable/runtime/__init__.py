@@ -7,17 +7,12 @@ An operation does no I/O. It is a generator of `Steps`, which a driver carries o
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from singletable.runtime.actions import Action, Requirement, differences, unchanged
 from singletable.runtime.classifying import Classified, classify, is_expired
 from singletable.runtime.context import Context, ContextOptions, positive, running_unit
-from singletable.runtime.derived.base import DerivedItem, DerivedWrite
-from singletable.runtime.derived.guards import Guard
-from singletable.runtime.expiry import vacant
 from singletable.runtime.expressions.attr import Attr, attr
 from singletable.runtime.expressions.terms import Change, Condition, compares, missing
 from singletable.runtime.items import EntityItems
-from singletable.runtime.reads.cursor import Cursors
-from singletable.runtime.reads.filters import InvalidHandler, invalid_handler
+from singletable.runtime.reads import InvalidHandler, Page
 from singletable.runtime.reads.get import (
     ItemRef,
     fetch_consistently,
@@ -26,15 +21,21 @@ from singletable.runtime.reads.get import (
     get_one,
     get_together,
 )
-from singletable.runtime.reads.lookup import get_by
-from singletable.runtime.reads.related import children_of, parents_of
-from singletable.runtime.reads.results import Page, Reader, Results, models_in
-from singletable.runtime.reads.scan import EntityScan, Scan, ScanPage, Segment, segments_of
-from singletable.runtime.reads.selection import Partitions, Selection, select
 from singletable.runtime.routing import Groups, OneTable, Target, routed
 
 if TYPE_CHECKING:
+    from singletable.runtime.actions import Action, Requirement, differences, unchanged
+    from singletable.runtime.derived.base import DerivedItem, DerivedWrite
+    from singletable.runtime.derived.guards import Guard
+    from singletable.runtime.expiry import vacant
     from singletable.runtime.fills import called, digest_fits, with_renewed_digests
+    from singletable.runtime.reads.cursor import Cursors
+    from singletable.runtime.reads.filters import invalid_handler
+    from singletable.runtime.reads.lookup import get_by
+    from singletable.runtime.reads.related import children_of, parents_of
+    from singletable.runtime.reads.results import Reader, Results, models_in
+    from singletable.runtime.reads.scan import EntityScan, Scan, ScanPage, Segment, segments_of
+    from singletable.runtime.reads.selection import Partitions, Selection, select
     from singletable.runtime.relations.counts import invalid_by_totals
     from singletable.runtime.relations.recount import Entry, Recount
     from singletable.runtime.tables import create_table, live_definition, until_active
@@ -56,16 +57,19 @@ if TYPE_CHECKING:
     from singletable.runtime.writes.upsert import Upsert
     from singletable.runtime.writes.write import Require, Write
 else:
-    # A process that only reads starts sooner without these. Each needs only earlier ones.
-    _WRITES = (
-        "writes.requirements", "writes.plan", "writes.packing", "writes.write", "writes.sending",
-        "writes.commit", "writes.put", "writes.update", "writes.statements", "writes.delete",
-        "writes.batch", "writes.move", "writes.upsert", "writes.patch", "writes.matches",
-        "writes.estimate", "writes.unit", "tables", "fills", "relations.recount",
+    # A process that only gets items starts sooner without these. Each needs only earlier ones.
+    _LAZY = (
+        "actions", "expiry", "derived.base", "derived.guards", "reads.filters", "reads.selection",
+        "reads.cursor", "reads.results", "reads.related", "reads.lookup", "reads.scan",
+        "writes.requirements", "writes.plan",
+        "writes.packing", "writes.write", "writes.sending", "writes.commit", "writes.put",
+        "writes.update", "writes.statements", "writes.delete", "writes.batch", "writes.move",
+        "writes.upsert", "writes.patch", "writes.matches", "writes.estimate", "writes.unit",
+        "tables", "fills", "relations.recount",
     )  # fmt: skip
 
     def __getattr__(name):
-        for module in _WRITES if name in __all__ else ():
+        for module in _LAZY if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return globals().setdefault(name, found)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,14 +1,15 @@
 """Answers "what is this stored item?", for reads, streams, whole-table jobs and the report."""
 
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from singletable.codec.wire import Item, key_text
 from singletable.compiler.design import RECORD_TEXT, Design, EntityDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidStoredItem
 from singletable.runtime.decoder import ItemDecoder
-from singletable.runtime.derived import KINDS
-from singletable.runtime.derived.base import DerivedOrigin
+
+if TYPE_CHECKING:
+    from singletable.runtime.derived.base import DerivedOrigin
 
 
 class Classified(NamedTuple):
@@ -24,7 +25,7 @@ class Classified(NamedTuple):
 
     kind: Literal["entity", "derived", "record", "misspelt", "unknown", "foreign"]
     entity: EntityDesign | None = None
-    origin: DerivedOrigin | None = None
+    origin: "DerivedOrigin | None" = None
     resembles: EntityDesign | None = None
     error: InvalidItem | None = None  # why the entity whose key it has cannot read it
 
@@ -52,6 +53,8 @@ def classify(design: Design, item: Item) -> Classified:
         return Classified("entity", design.entities[stated["S"]])
     if is_record(design, item):
         return Classified("record")
+    from singletable.runtime.derived import KINDS
+
     for kind in KINDS.values():
         if origin := kind.origin_of(design, item):
             return Classified("derived", origin=origin)

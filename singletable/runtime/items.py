@@ -28,11 +28,11 @@ from singletable.compiler.design import Design, EntityDesign, KeyDesign
 from singletable.errors import InvalidItem, ItemError, SingleTableError
 from singletable.runtime.classifying import classify
 from singletable.runtime.decoder import ItemDecoder, field_at_fault, stray_attributes
-from singletable.runtime.derived import DerivedWrites
 from singletable.runtime.keys import EntityKeys
 from singletable.runtime.versions import Versions
 
 if TYPE_CHECKING:
+    from singletable.runtime.derived import DerivedWrites
     from singletable.runtime.relations.writes import Relations
     from singletable.runtime.serialising import ItemSerialiser
 
@@ -100,8 +100,10 @@ class EntityItems:
         self.room = limits.ITEM_BYTES // (1 + sum(each.local for each in design.indexes.values()))
 
     @cached_property
-    def derived(self) -> DerivedWrites:
+    def derived(self) -> "DerivedWrites":
         """The writes of other items that follow from a write of one of these."""
+        from singletable.runtime.derived import DerivedWrites
+
         return DerivedWrites(self)
 
     @cached_property

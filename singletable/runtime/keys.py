@@ -20,7 +20,6 @@ from singletable.compiler.design import GUARD_PREFIX, MEMBER_PREFIX, Design, Ent
 from singletable.compiler.findings import listed
 from singletable.compiler.names import argument_name
 from singletable.errors import InvalidKey, KeyFields
-from singletable.runtime.derived.guards import keyed_rule
 
 Values = Mapping[str, Any]
 RESERVED = GUARD_PREFIX, MEMBER_PREFIX
@@ -115,7 +114,7 @@ class EntityKeys:
                 f"{self._entity.label}: keys that start {listed(RESERVED)} are reserved"
             )
         is_reserved = self._design.keyed_guards and not self._design.overlapping_keys
-        if is_reserved and (rule := keyed_rule(self._design, key)):
+        if is_reserved and (rule := self._design.keyed_rule(key)):
             raise InvalidKey(
                 f'{self._entity.label}: its key would be that of a guard of unique "{rule.name}"'
             )

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import ipaddress
+import json
 import re
 import typing
 from collections.abc import Iterable, Mapping, Sequence
@@ -406,19 +407,40 @@ STRAYS = [
 
 
 @pytest.mark.parametrize("annotation", [*PLAIN, p.PositiveInt], ids=str)
-def test_a_batch_skips_no_check_that_a_put_makes(annotation):
-    def outcome(items, value, **options):
-        try:
-            return items.encode(items.entity.model.model_construct(value=value), **options)[1]
-        except InvalidItem as refusal:
-            return str(refusal)
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_serialised_item_is_the_encoded_one(annotation, checked):
+    seen = []
 
+    def note(value):
+        seen.append(repr(value))
+        return value
+
+    def outcome(encode, model):
+        seen.clear()
+        try:
+            stored, item = encode(model)
+        except InvalidItem:
+            return None
+        return stored, stored.model_fields_set, item, list(seen)
+
+    def serialise(model):
+        ready = items.serialiser.serialise(model)
+        quick = items.serialiser.serialise(model, copied=False) if not checked else ready
+        assert (ready and ready[1:]) == (quick and quick[1:])
+        if ready is None:
+            raise InvalidItem("left to encode")
+        return ready[0], json.loads(ready[2])
+
+    taken = 0
     for declared, wrap in ((annotation, lambda v: v), (list[annotation | None], lambda v: [v])):
-        table, model = declare(declared)
+        table, model = declare(Annotated[declared, p.AfterValidator(note)] if checked else declared)
         items = Database(table).context.items_of(model)
-        assert (items.codec.encode_exactly is None) == (annotation is p.PositiveInt)
-        for value in map(wrap, [*STRAYS, -1]):
-            assert outcome(items, value, copied=False) == outcome(items, value)
+        for value in map(wrap, [*STRAYS, -1, Decimal("-0.0"), Decimal("1E+3"), '"%s\n', "é"]):
+            given = model.model_construct(value=value)
+            if quick := outcome(serialise, given):
+                assert quick == outcome(items.encode, given)
+                taken += 1
+    assert taken or annotation == Literal["a", 1]
 
 
 def test_members_are_appended_and_added_as_the_model_holds_them(dynamodb):

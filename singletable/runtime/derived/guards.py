@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from singletable.codec.records import RecordField, value_in
 from singletable.codec.slot import digest
-from singletable.codec.template import Template, all_fit
+from singletable.codec.template import Template
 from singletable.codec.wire import Item, Unstorable, Wire, key_text
 from singletable.compiler.design import (
     GUARD_PREFIX,
@@ -55,7 +55,7 @@ class UniqueRule(Derivation):
         owner = owner_of(design, item)
         if owner and _rule_name(design, owner) is not None:
             owner = None
-        return DerivedOrigin(name, owner, OWNER not in item and bool(keyed_rule(design, item)))
+        return DerivedOrigin(name, owner, OWNER not in item and bool(design.keyed_rule(item)))
 
     def items_of(self, key: Item, values: Mapping[str, Any]) -> list[DerivedItem]:
         items = self.items
@@ -180,15 +180,8 @@ class GuardWrite(DerivedWrite):
         return any_of(free, *(compares((OWNER,), "=", {"M": owner}) for owner in owners))
 
 
-def keyed_rule(design: Design, item: Item) -> UniqueDesign | None:
-    """The rule, if the item is a guard with a key of its own."""
-    if item.get(design.type_attribute or "", {}).get("S") in design.entities:
-        return None
-    return next((r for r in design.keyed_guards if all_fit(r.key, item, separators=True)), None)
-
-
 def _rule_name(design: Design, item: Item) -> str | None:
-    if design.keyed_guards and (rule := keyed_rule(design, item)):
+    if design.keyed_guards and (rule := design.keyed_rule(item)):
         return rule.name
     partition: str = item[design.partition_name].get("S", "")
     return guard_parts(partition)[0] if partition.startswith(GUARD_PREFIX) else None

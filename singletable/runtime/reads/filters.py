@@ -27,6 +27,7 @@ from singletable.runtime.expressions.terms import (
     references_in,
 )
 from singletable.runtime.items import EntityItems
+from singletable.runtime.reads import InvalidHandler
 from singletable.runtime.routing import Target
 
 Decode = Callable[[Item], Any]
@@ -39,9 +40,6 @@ class Member(NamedTuple):
 
     decode: Decode
     tests: Sequence[Test]
-
-
-InvalidHandler = Callable[[InvalidStoredItem], object]
 
 
 @dataclass

@@ -1,28 +1,17 @@
 """The ways to take a query's results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from singletable.errors import MultipleFound
 from singletable.runtime.context import positive
+from singletable.runtime.reads import Page
 from singletable.runtime.reads.cursor import START, Position, Rank, decode_cursor, encode_cursor
 from singletable.runtime.reads.filters import Match, valid_positions
 from singletable.runtime.reads.query import QueryReader
 from singletable.runtime.reads.selection import Selection
 from singletable.transport.steps import Steps
-
-Model_co = TypeVar("Model_co", covariant=True)
-
-
-@dataclass
-class Page(Generic[Model_co]):
-    """One page of items. `cursor` asks for the next, and `previous` for the one before, if any."""
-
-    items: list[Model_co]
-    cursor: str | None
-    previous: str | None = None
 
 
 class Reader(Protocol):

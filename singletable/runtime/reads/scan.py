@@ -12,10 +12,10 @@ from singletable.runtime.context import Context, positive
 from singletable.runtime.expressions.syntax import Expressions
 from singletable.runtime.expressions.terms import Condition, all_of, compares
 from singletable.runtime.items import EntityItems
+from singletable.runtime.reads import InvalidHandler, Page
 from singletable.runtime.reads.cursor import ScanCursors
 from singletable.runtime.reads.filters import (
     Filter,
-    InvalidHandler,
     Match,
     Member,
     divide_filter,
@@ -24,7 +24,7 @@ from singletable.runtime.reads.filters import (
     valid_positions,
 )
 from singletable.runtime.reads.query import FILTERED_PAGE, LARGEST_LIMIT
-from singletable.runtime.reads.results import Page, models_in
+from singletable.runtime.reads.results import models_in
 from singletable.runtime.routing import Target, routed
 from singletable.transport.steps import Steps, together
 

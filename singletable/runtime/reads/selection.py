@@ -29,7 +29,8 @@ from singletable.runtime.expressions.terms import (
     holds,
 )
 from singletable.runtime.keys import EntityKeys
-from singletable.runtime.reads.filters import Filter, InvalidHandler, divide_filter
+from singletable.runtime.reads import InvalidHandler
+from singletable.runtime.reads.filters import Filter, divide_filter
 from singletable.schema.table import variant_name
 
 BESIDE = {-1: {"gte": "gt", "lt": "lte"}, 0: {}, 1: {"gt": "gte", "lte": "lt"}}

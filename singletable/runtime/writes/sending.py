@@ -99,7 +99,7 @@ def _batch_request(actions: Sequence[Action], table_name: str) -> Mapping[str, A
 
 def new_token() -> str:
     """For a transaction. It is ours and not botocore's, so that it stays over our retries."""
-    return os.urandom(16).hex()
+    return os.urandom(18).hex()
 
 
 class ActionSender:
