@@ -231,30 +231,27 @@ def build_serialiser(record: Record, *, exact: bool) -> Serialiser:
     It takes only values of the very types that are declared. Those are sure to be decoded equal.
     """
     module = _Module(exact=exact)
-    serialiser: Serialiser = module.load(_serialiser(module, record, ","))
+    serialiser: Serialiser = module.load(_serialiser(module, record, keeps_comma=True))
     return serialiser
 
 
-def _serialiser(module: _Module, record: Record, end: str = "") -> str:
+def _serialiser(module: _Module, record: Record, *, keeps_comma: bool = False) -> str:
     function = module.declare(record)
-    # Neighbours that are always there share one format.
-    runs: list[tuple[str | None, list[str], list[str]]] = []
+    layouts, arguments, sometimes = "", "", []
     for position, field in enumerate(record.fields.values()):
-        value = f"v{position}"
-        layout, argument = _serialised(
-            module, field.shape.present if field.omits_none else field.shape, value, 0
-        )
-        if field.omits_none or not runs or runs[-1][0]:
-            runs.append((value if field.omits_none else None, [], []))
-        runs[-1][1].append(f"{encode_basestring(field.attribute).replace('%', '%%')}:{layout},")
-        runs[-1][2].append(argument)
-    lines = [
-        f"{f' if {optional} is not None:' if optional else ''} text += "
-        f"{''.join(layouts)!r} % ({', '.join(arguments)},)"
-        for optional, layouts, arguments in runs
+        value, shape = f"v{position}", field.shape.present if field.omits_none else field.shape
+        layout, argument = _serialised(module, shape, value, 0)
+        layout = f"{encode_basestring(field.attribute).replace('%', '%%')}:{layout},"
+        if field.omits_none:
+            sometimes.append(f" if {value} is not None: text += {layout!r} % ({argument},)")
+        else:
+            layouts, arguments = layouts + layout, f"{arguments}{argument}, "
+    module.lines += [
+        *_opening(function, record),
+        f" text = {layouts!r} % ({arguments})",
+        *sometimes,
+        " return text" if keeps_comma else " return text[:-1]",
     ]
-    ending = " return text" if end else " return text[:-1]"
-    module.lines += [*_opening(function, record), " text = ''", *lines, ending]
     return function
 
 

@@ -54,7 +54,10 @@ def request_for(
     if atomic or len(actions) > 1:
         check_action_count(len(actions))
         entries = [{each.kind: each.parameters(table_name)} for each in actions]
-        parameters: dict[str, Any] = {"TransactItems": entries, "ClientRequestToken": new_token()}
+        parameters: dict[str, Any] = {
+            "TransactItems": entries,
+            "ClientRequestToken": request_token(),
+        }
         _check_size(parameters)
         return "TransactWriteItems", parameters
     parameters = actions[0].parameters(table_name)
@@ -97,7 +100,7 @@ def _batch_request(actions: Sequence[Action], table_name: str) -> Mapping[str, A
     return {"RequestItems": {table_name: entries}}
 
 
-def new_token() -> str:
+def request_token() -> str:
     """For a transaction. It is ours and not botocore's, so that it stays over our retries."""
     return os.urandom(18).hex()
 

@@ -26,7 +26,7 @@ from singletable.runtime.writes.commit import Tried, commit_one
 from singletable.runtime.writes.edits import Binder, binder_for
 from singletable.runtime.writes.plan import WritePlan
 from singletable.runtime.writes.put import Stamped, WholeWrite
-from singletable.runtime.writes.sending import new_token, request_for
+from singletable.runtime.writes.sending import request_for, request_token
 from singletable.runtime.writes.update import Update
 from singletable.runtime.writes.write import Write, updated_model
 from singletable.transport.steps import Steps
@@ -93,7 +93,7 @@ class Statement:
         if self._has_time:
             gaps[b"now"] = b"%d" % context.now()
         if self._has_token:
-            gaps[b"token"] = new_token().encode()
+            gaps[b"token"] = request_token().encode()
         request = JsonRequest(self._layout % gaps)
         try:
             reply = yield from context.send(target, self._operation, request, items.label)
