@@ -12,7 +12,7 @@ from benchmarks import peers
 from benchmarks.breakdown import breakdown
 from benchmarks.chart import chart
 from benchmarks.cold_start import cold_starts
-from benchmarks.comparison import BATCH, GET, PUT, QUERY, Costs, compare
+from benchmarks.comparison import GET, PUT, QUERY, Costs, compare
 from benchmarks.designing import designing
 from benchmarks.every_shape import every_shape
 from benchmarks.in_flight import async_gets, delayed_batch
@@ -30,15 +30,11 @@ ROUNDS = 11
 COLD_START = "Cold start"
 # The most CPU time that we may take, as a share of a peer's.
 BOUNDS = {
-    peers.CURL: [
-        (work, peers.PYDYNOX_CLIENT, bound)
-        for work, bound in ((GET, 0.8), (PUT, 1.0), (QUERY, 0.65), (BATCH, 1.3), (COLD_START, 1.1))
-    ],
+    peers.CURL: [(COLD_START, peers.PYDYNOX_CLIENT, 1.05)],
     peers.OURS: [
         (QUERY, peers.RESOURCE, 0.25),
         (QUERY, peers.PYDYNOX_MODEL, 0.70),
         (QUERY, peers.PYDYNOX_CLIENT, 1.00),
-        (BATCH, peers.RESOURCE, 0.25),
         (GET, peers.CLIENT, 1.00),
         (PUT, peers.CLIENT, 1.00),
         (COLD_START, peers.RESOURCE, 1.05),

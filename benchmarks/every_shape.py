@@ -55,8 +55,10 @@ def cases(shape: Shape) -> Iterator[Case]:
         tx[versioned].update(attr("note").set(f"{found.note}!"), **key)
         return found
 
-    def on_resource(table: Any = boto3.resource("dynamodb").Table(TABLE)) -> None:  # noqa: B008
-        with table.batch_writer() as batch:
+    resource = boto3.resource("dynamodb").Table(TABLE)
+
+    def on_resource() -> None:
+        with resource.batch_writer() as batch:
             for each in models:
                 batch.put_item(Item=hand.attributes(each))
 
@@ -133,10 +135,12 @@ def every_shape(server: ReplayServer) -> Result:
         for case in cases(shape):
             share = _share(server, case)
             is_missed = case.bound is not None and share > case.bound
-            rows.setdefault(case.name, []).append(f"{share:.2f}" + "*" * is_missed)
+            row = rows.setdefault(case.name, [f"{case.bound:.2f}" if case.bound else ""])
+            row.append(f"**{share:.2f}**" if is_missed else f"{share:.2f}")
             targets += [Target(f"{case.name}: {name}", share, case.bound)] if case.bound else []
     return Result(
-        table(["Share of the peer's CPU", *SHAPES], ([n, *r] for n, r in rows.items())), targets
+        table(["Share of the peer's CPU", "Aim", *SHAPES], ([n, *r] for n, r in rows.items())),
+        targets,
     )
 
 

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, Field, create_model
 from singletable import (
     Attribute,
     Count,
+    InvalidItem,
     Key,
     RetryPolicy,
     SingleTableError,
@@ -207,3 +208,24 @@ def test_everyday_writes_are_planned_once(dynamodb, monkeypatch):
     write("first")
     monkeypatch.setattr(statements.WritePlan, "of", None)
     assert write("second").visits == 6
+
+
+def test_a_later_update_has_its_own_expiry_and_size_check(dynamodb):
+    table = Table("leases", ttl_attribute="ttl")
+
+    @table.entity(Key("L#{name}", "L"), ttl="until")
+    class Lease(BaseModel):
+        name: str
+        note: str = ""
+        until: datetime | None = None
+
+    leases = dynamodb.open(table, clock=START.timestamp)[Lease]
+    leases.create(Lease(name="a"))
+    for days in (1, 2):
+        leases.update(attr("until").set(until := START + timedelta(days)), name="a")
+        assert dynamodb.items("leases")[0]["ttl"] == {"N": f"{until.timestamp():.0f}"}
+    leases.update(attr("note").set("short"), name="a")
+    dynamodb.requests.clear()
+    with pytest.raises(InvalidItem, match="DynamoDB allows"):
+        leases.update(attr("note").set("x" * 500_000), name="a")
+    assert not dynamodb.requests
