@@ -6,6 +6,11 @@ use_directory_urls: false
 theme:
   font: false  # so that the site asks no other host for anything
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+
+extra_css: [site.css]
 
 markdown_extensions:
   - toc: {permalink: true}
@@ -34,40 +39,50 @@ plugins:
 
 nav:
   - Overview: index.md
-  - Learn:
+  - Start:
       - tutorial.md
+      - comparison.md
       - recipes.md
   - Design:
       - designing.md
-      - declaring.md
+      - lists.md
+      - relations.md
       - forms.md
-      - report.md
       - capacity.md
       - sharding.md
-  - Use:
+  - Write code:
       - reading.md
-      - lists.md
       - writing.md
-      - relations.md
       - atomic.md
-      - client.md
       - runtime.md
       - testing.md
       - streams.md
       - search.md
-  - Run:
+  - Run it:
       - local.md
-      - terraform.md
-      - cloudformation.md
+      - deploying.md
       - changing.md
-      - data.md
-      - importing.md
       - moving.md
   - Reference:
+      - glossary.md
+      - declaring.md
+      - designer.md
+      - client.md
+      - reads.md
+      - writes.md
+      - connections.md
+      - test-kit.md
+      - events.md
+      - shards.md
       - cli.md
       - migrations.md
-      - api.md
+      - data.md
+      - importing.md
+      - report.md
+      - terraform.md
+      - cloudformation.md
       - formats.md
+      - api.md
       - performance.md
       - developing.md
       - changelog.md

@@ -3,18 +3,15 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 from textwrap import indent
-from types import ModuleType
 
 import pytest
 from moto import mock_aws
 
 from singletable.testing import MockDynamoDB
+from tests.manual import BLOCK, ROOT, run_blocks
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def name_of(page):
@@ -25,14 +22,9 @@ def name_of(page):
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=name_of
 )
 def test_a_pages_code_runs(page, monkeypatch):
-    text, module = page.read_text("utf-8"), ModuleType(f"docs_{page.stem}")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.chdir(ROOT)
     with mock_aws():
-        for block in BLOCK.finditer(text):
-            # Blank lines in front make a traceback give the page's own line numbers.
-            source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
-            exec(compile(source, str(page), "exec"), vars(module))
+        module = run_blocks(page, page.read_text("utf-8"), monkeypatch)
     for name, test in vars(module).items():
         if name.startswith("test_"):
             with MockDynamoDB() as dynamodb:
@@ -46,12 +38,22 @@ def test_a_pages_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_manual_is_short_and_its_guides_teach_the_generated_client():
+    guides, _, reference = (ROOT / "mkdocs.yml").read_text("utf-8").partition("- Reference:")
+    texts = {page.name: page.read_text("utf-8") for page in ROOT.glob("docs/*.md")}
+    assert [name for name in texts if f"- {name}" not in guides + reference] == []
+    assert sum(len(text.split()) for text in texts.values()) <= 44_700
+    taught = [text for name, text in texts.items() if f"- {name}" in guides]
+    assert sum(len(text.split()) for text in taught) <= 15_000
+    assert re.findall(r"\b(?:db|tx)\[|\battr\(|\bDatabase\(", "".join(taught)) == []
+
+
 def test_the_readmes_patterns_give_its_keys_and_its_client(tmp_path):
     text = (ROOT / "README.md").read_text("utf-8")
     blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
     (tmp_path / "shop.py").write_text(blocks["python"])
     (tmp_path / "test_shop.py").write_text(
-        "from datetime import UTC, datetime\nfrom shop import Order\nfrom client import *\n"
+        "from datetime import UTC, datetime\nfrom shop import *\nfrom client import *\n"
         f"def test_it(dynamodb):\n    dynamodb.open(Shop)\n{indent(blocks['py'], '    ')}"
     )
 

@@ -1,35 +1,29 @@
 """The code of the recipes that use `atomic`, as the manual has it, under races and faults."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from singletable import CurlClient, Database, OutcomeUnknown, RetryPolicy
+from singletable import CurlClient, OutcomeUnknown, RetryPolicy
+from tests.manual import ROOT, run_blocks
 
-PAGE = (Path(__file__).parent.parent / "docs/recipes.md").read_text("utf-8")
+PAGE = ROOT / "docs/recipes.md"
 
 
 @pytest.fixture
-def recipe(dynamodb):
+def recipe(dynamodb, monkeypatch):
     """Runs one section's code, and gives its names. Its `db` is then empty, and meets faults."""
 
-    def run(title, table):
-        start, *sections = PAGE.split("\n## ")
+    def run(title, client):
+        start, *sections = PAGE.read_text("utf-8").split("\n## ")
         (section,) = (each for each in sections if each.startswith(title))
-        names = {"__name__": __name__}
-        for block in re.findall(
-            r"^```python\n(.*?)^```", start + section, re.DOTALL | re.MULTILINE
-        ):
-            exec(block, names)
-        names["db"] = Database(names[table], CurlClient(), "raced", retry=RetryPolicy(30, 0.001))
-        names["db"].create_table()
+        it = run_blocks(PAGE, start + section, monkeypatch)
+        it.db = vars(it)[client](CurlClient(), "raced", retry=RetryPolicy(30, 0.001))
+        it.db.create_table()
         dynamodb.faults.stagger_commits()
         dynamodb.faults.lost_reply(operation="TransactWriteItems", chance=0.1)
-        return SimpleNamespace(**names)
+        return it
 
     return run
 
@@ -45,25 +39,25 @@ def race(call, arguments):
 
 
 def test_invoice_numbers_have_no_gap(recipe):
-    it = recipe("Counters and sequences", "billing")
+    it = recipe("Sequences", "Billing")
     issued = race(lambda customer: it.issue_invoice(it.db, str(customer)), range(24))
     assert sorted(each.number for each in issued) == list(range(1, 25))
-    assert sorted(it.db[it.Invoice].scan(), key=issued.index) == issued
+    assert sorted(it.db.invoice.scan(), key=issued.index) == issued
 
 
 def test_a_webhook_that_comes_three_times_at_once_counts_once(recipe):
-    it = recipe("Idempotent requests", "bank")
+    it = recipe("Idempotent requests", "Bank")
     answers = race(lambda n: it.on_payment(it.db, f"e{n // 3}", "u", 10), range(24))
     assert answers[::3] == answers[1::3] == answers[2::3]
     assert sorted(answers[::3]) == list(range(10, 90, 10))
-    assert it.db[it.Wallet].get(owner="u").balance == 80
+    assert it.db.wallet.get(owner="u").balance == 80
 
 
 def test_each_subscriber_gets_an_email_though_the_handler_fails(dynamodb, recipe):
-    it, sent, tries = recipe("An email after the commit", "site"), [], iter(range(99))
+    it, sent, tries = recipe("An email after the commit", "Site"), [], iter(range(99))
 
     def send(email):
-        assert it.db[it.Subscriber].get(address=email.address)
+        assert it.db.subscriber.get(address=email.address)
         if next(tries) % 3 == 0:
             raise ConnectionError
         sent.append(email.address)
@@ -74,4 +68,4 @@ def test_each_subscriber_gets_an_email_though_the_handler_fails(dynamodb, recipe
     for _ in range(6):  # as Lambda does, while it fails
         with suppress(ConnectionError, OutcomeUnknown):
             it.mailer(it.db, send)(event, None)
-    assert (sorted(sent), [*it.db[it.Email].scan()]) == ([*"012345"], [])
+    assert (sorted(sent), [*it.db.email.scan()]) == ([*"012345"], [])

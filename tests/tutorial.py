@@ -1,7 +1,8 @@
 """Follows docs/tutorial.md as a reader would.
 
-A block after "Save this as `FILE`:" or "add this to `FILE`:" goes into that file. Each command of
-an `sh` block is run, and the lines of a `text` block must be in the last one's output.
+A block after "Save this as `FILE`:" or "add this to `FILE`:" goes into that file, and a diff after
+"Change `FILE`:" is applied to it. Each command of an `sh` block is run, and the lines of a `text`
+block must be in the last one's output.
 """
 
 import os
@@ -16,7 +17,7 @@ from tests.serving import in_process
 
 PAGE = Path(__file__).parents[1] / "docs/tutorial.md"
 BLOCK = re.compile(
-    r"(?:(Save|[Aa]dd)\sthis\s(?:as|to)\s`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```",
+    r"(?:(Save|[Aa]dd|Change)\s(?:this\s(?:as|to)\s)?`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```",
     re.DOTALL | re.MULTILINE,
 )
 INSTALLING = ("python3 -m venv", "pip install")  # tests/test_install.py does these
@@ -42,7 +43,12 @@ def follow(folder, terraform, aws=None):
     with ExitStack() as servers:
         for verb, file, language, text in BLOCK.findall(PAGE.read_text("utf-8")):
             text = text.replace("127.0.0.1:8000", local)
-            if file:
+            if verb == "Change":
+                old, new = (line[1:] for line in text.splitlines())
+                source = (folder / file).read_text()
+                assert source.count(old) == 1
+                (folder / file).write_text(source.replace(old, new))
+            elif file:
                 with (folder / file).open("w" if verb == "Save" else "a") as target:
                     target.write(text)
             elif language == "text":

@@ -180,7 +180,7 @@ def test_two_runs_write_the_same_bytes(tmp_path):
 
 def test_the_scenario_in_the_docs_shows_what_the_command_prints(cli, write):
     page = (ROOT / "docs/capacity.md").read_text("utf-8")
-    before, after = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    (advice,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     files = {
         "daintree.py": (ROOT / "models/daintree.py").read_text("utf-8"),
         "traffic.toml": (ROOT / "models/daintree_4m_traffic.toml").read_text("utf-8"),
@@ -191,20 +191,19 @@ def test_the_scenario_in_the_docs_shows_what_the_command_prints(cli, write):
             write(name, text)
         return cli("report", "daintree.py", "--traffic", "traffic.toml").out
 
-    assert printed() == before
+    assert printed().endswith(advice)
     for name, diff in zip(files, re.findall(r"```diff\n(.*?)```", page, re.DOTALL), strict=True):
         lines = diff.splitlines(keepends=True)
         old, new = ("".join(x[1:] for x in lines if x[0] != sign) for sign in "+-")
         assert files[name].count(old) == 1
         files[name] = files[name].replace(old, new)
-    assert printed() == after
-    assert "is hot" not in after
+    assert "Forecast heat" in (after := printed()) and "is hot" not in after
 
 
 def test_the_traffic_file_in_the_docs_is_valid(cli, write):
     [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/capacity.md").read_text("utf-8"), re.S)
     result = cli("report", "models.daintree", "--traffic", write("traffic.toml", text))
-    assert result.out.startswith("260 requests a second")
+    assert result.out.startswith("160 requests a second")
 
 
 TAGGED = """\

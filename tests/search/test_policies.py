@@ -10,7 +10,7 @@ from singletable.emit.iam import access_of
 from tests.search.clusters import imitated_opensearch
 from tests.search.notes import Kept, notes
 
-MANUAL = Path(__file__).parents[2] / "docs/search.md"
+MANUAL = Path(__file__).parents[2] / "docs/events.md"
 USES = {
     "The stream's handler": lambda kept: kept.handle(),
     "`search`": lambda kept: kept.index.search("one"),

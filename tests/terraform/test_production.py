@@ -97,7 +97,7 @@ def test_a_live_table_is_imported_with_nothing_replaced_or_deleted(
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     assert main(["import", "--table-name", "orders", "--out", "orders_model.py"]) == 0
     assert main(["build", "orders_model.py", "--terraform", "orders"]) == 0
-    page = (Path(__file__).parents[2] / "docs/terraform.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/deploying.md").read_text("utf-8")
     (tmp_path / "import.tf").write_text(re.search(r"^import \{.*?^\}\n", page, re.S | re.M)[0])
     root = Root(tofu, endpoint, tmp_path)
     root.configure({"orders": ({}, {})})
