@@ -71,7 +71,7 @@ test-terraform: $(READY)
 	scripts/install-opentofu
 	$(BIN)/pytest -m terraform tests/terraform
 
-test-browser: $(READY)
+test-browser: docs
 	$(BIN)/pytest -m browser tests/browser
 
 test-peers: $(READY)

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import boto3
@@ -181,7 +182,7 @@ def _terms(text: str, action: Mapping[str, Any]) -> Sequence[str]:
 
     def spelt(term: str) -> str:
         term = re.sub(r"#\w+", lambda found: names[found[0]], term.strip())
-        shown = {n: "…" if term.startswith(VOLATILE) else _value(w) for n, w in values.items()}
+        shown = {name: _value(wire) for name, wire in values.items()}
         return re.sub(r":\w+", lambda found: shown[found[0]], term).replace(" ", "")
 
     return sorted({*map(spelt, re.split(r" AND |,(?! :)", text.removeprefix("SET ")))})
@@ -190,12 +191,14 @@ def _terms(text: str, action: Mapping[str, Any]) -> Sequence[str]:
 def _value(wire: Mapping[str, Any]) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: plain(each) for name, each in value.items() if name not in VOLATILE}
+            return {name: plain(each) for name, each in value.items()}
         if isinstance(value, list):
             return [*map(plain, value)]
-        if isinstance(value, str):
-            is_time = re.match(r"\d{4}-\d\d-\d\dT", value)
-            return datetime.fromisoformat(value).timestamp() if is_time else value
-        return float(value)
+        if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\dT", value):
+            at = datetime.fromisoformat(value)
+            return "now" if abs(datetime.now(UTC) - at) < timedelta(minutes=1) else at.timestamp()
+        if isinstance(value, Decimal):
+            return "a new item's version" if value > 10**15 else float(value)
+        return value
 
     return json.dumps(plain(TypeDeserializer().deserialize(wire)), sort_keys=True)

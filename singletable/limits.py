@@ -59,3 +59,6 @@ def write_units(size: float) -> int:
 def entry_writes(*, was_in: bool, is_in: bool, rekeyed: bool, rewritten: bool) -> int:
     """In an index: one to add, remove or rewrite an item's entry, and two if its key changes."""
     return was_in + is_in if rekeyed or not (was_in and is_in) else int(rewritten)
+
+
+STREAM_SECONDS = 24 * 3600

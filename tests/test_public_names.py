@@ -10,6 +10,7 @@ import pytest
 
 import singletable
 from singletable import errors
+from singletable.client.repository import AsyncRepository, Repository
 from tests.client.cases import CLIENTS, ROOT
 
 LISTED = re.findall(r"\(\.\./(singletable/\S+)\.py\)", (ROOT / "docs/api.md").read_text("utf-8"))
@@ -68,3 +69,26 @@ def test_every_error_is_in_one_module_and_exported():
     public = [error for error in found if error.__name__[0] != "_"]
     assert {error.__module__ for error in public} == {"singletable.errors"}
     assert [e.__name__ for e in public if e.__name__ not in singletable.__all__] == []
+
+
+ANY_WRITE = "InvalidItem InvalidKey InvalidRequest RequestFailed ShardMapError OutcomeUnknown"
+CHANGE = "ConditionFailed VersionConflict UniqueViolation OutOfBounds MissingParent BeingDeleted"
+RAISES = {
+    "create": f"{ANY_WRITE} AlreadyExists UniqueViolation OutOfBounds MissingParent BeingDeleted",
+    "save": f"{ANY_WRITE} {CHANGE} WrongCount NotFound",
+    "put": f"{ANY_WRITE} {CHANGE} WrongCount AlreadyExists",
+    "update": f"{ANY_WRITE} {CHANGE} WrongCount InvalidStoredItem NotFound",
+    "patch": f"{ANY_WRITE} {CHANGE} WrongCount InvalidStoredItem NotFound",
+    "upsert": f"{ANY_WRITE} {CHANGE} WrongCount InvalidStoredItem AlreadyExists",
+    "delete": f"{ANY_WRITE} ConditionFailed VersionConflict HasChildren WrongCount OutOfBounds",
+    "move": f"{ANY_WRITE} NotFound AlreadyExists VersionConflict UniqueViolation HasChildren",
+    "put_many": "BatchIncomplete InvalidItem InvalidKey InvalidRequest",
+    "delete_many": "BatchIncomplete InvalidKey InvalidRequest",
+}
+
+
+@pytest.mark.parametrize("write", RAISES)
+@pytest.mark.parametrize("repository", [Repository, AsyncRepository])
+def test_each_write_lists_what_it_raises(repository, write):
+    named = re.findall(r"\w+", inspect.getdoc(getattr(repository, write)))
+    assert set(RAISES[write].split()) - set(named) == set()

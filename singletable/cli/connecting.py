@@ -3,6 +3,8 @@
 import os
 from urllib.parse import urlsplit
 
+import botocore.session
+
 from singletable.admin.sync import declared_tables
 from singletable.cli.configuration import Environment
 from singletable.cli.output import note, printable
@@ -33,14 +35,19 @@ def client_in(
 
 def enter(environment: Environment) -> None:
     """Makes every client that this process creates from now on reach the environment."""
-    is_local = _needs_no_account(environment)
     variables = {
         "AWS_ENDPOINT_URL_DYNAMODB": environment.endpoint_url,
-        "AWS_DEFAULT_REGION": environment.region or (LOCAL_REGION if is_local else None),
+        "AWS_DEFAULT_REGION": environment.region,
         "AWS_PROFILE": environment.profile,
     }
-    if is_local and "AWS_ACCESS_KEY_ID" not in os.environ:
-        variables |= {"AWS_ACCESS_KEY_ID": DUMMY, "AWS_SECRET_ACCESS_KEY": DUMMY}
+    if _needs_no_account(environment):
+        # Only what the user has not set up, since clients of other services take these too.
+        session = botocore.session.Session()
+        if not (environment.region or session.get_config_variable("region")):
+            variables["AWS_DEFAULT_REGION"] = LOCAL_REGION
+        has_profile = (session.profile or "default") in session.available_profiles
+        if not (has_profile or "AWS_ACCESS_KEY_ID" in os.environ):
+            variables |= {"AWS_ACCESS_KEY_ID": DUMMY, "AWS_SECRET_ACCESS_KEY": DUMMY}
     for name in ("AWS_ACCESS_KEY_ID", "AWS_DEFAULT_PROFILE") if environment.profile else ():
         os.environ.pop(name, None)  # it would outrank the profile
     os.environ.update({name: value for name, value in variables.items() if value})

@@ -1,14 +1,16 @@
 """`singletable listen`."""
 
 import json
+import os
 import re
+import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from singletable.admin.sync import declared_tables, is_aws
 from singletable.cli.arguments import EnvOption
@@ -19,17 +21,18 @@ from singletable.cli.output import note, printable, show
 from singletable.compiler.findings import listed
 from singletable.errors import CommandFailed, RequestFailed
 from singletable.formats.files import make_private_folder, replacing
+from singletable.limits import STREAM_SECONDS
 from singletable.runtime import Context, Target
 from singletable.schema.arguments import shown
 from singletable.streams import Stream
-from singletable.streams.listener import Listener, Positions, Source
+from singletable.streams.listener import ENDED, Listener, Positions, Source, loss_of
 from singletable.streams.moves import deployed_as
 from singletable.transport.sync_driver import run
 
 
 class _Saved(BaseModel):
     singletable_listen: Literal[1]
-    streams: Positions
+    streams: dict[str, dict[str, Annotated[str, Field(pattern=rf"^(\d{{21,40}}|{ENDED})$")]]]
 
 
 def command(
@@ -47,8 +50,7 @@ def command(
     if not isinstance(stream, Stream):
         raise CommandFailed(f"{name} is no Stream. Name one, as in handlers.py:stream")
     sources = _sources(stream._context, environment)
-    words = re.findall(r"\w+", f"{name.replace('.py:', ':')} {env or ''}")
-    file = configuration.folder / DATA / f"listen.{'.'.join(words)}.json"
+    file = _place_of(name, env, configuration.folder)
     positions = _read(file)
 
     def save(now: Positions) -> None:
@@ -58,8 +60,19 @@ def command(
 
     tables = listed(f'"{source.table_name}"' for source in sources)
     show(f"Listening to {tables}, with its place in {shown(file)}. Ctrl-C stops it.")
+    if positions and time.time() - file.stat().st_mtime > STREAM_SECONDS:
+        note(f"It last ran over a day ago. {loss_of(tables)}")
     with suppress(KeyboardInterrupt):
         Listener(stream, sources, positions, save, _tell).run()
+
+
+def _place_of(name: str, env: str | None, project: Path) -> Path:
+    """One file for each Stream and environment, from whichever folder they were named."""
+    source, _, variable = name.rpartition(":")
+    if source.endswith(".py"):
+        source = os.path.relpath(Path(source).resolve().with_suffix(""), project.resolve())
+    words = re.findall(r"[\w-]+", f"{source} {variable} {env or ''}")
+    return project / DATA / f"listen.{'.'.join(words)}.json"
 
 
 def _sources(context: Context, environment: Environment) -> list[Source]:
@@ -70,16 +83,21 @@ def _sources(context: Context, environment: Environment) -> list[Source]:
             f'the Stream is of "{own}", and the environment of "{environment.table_name}". '
             "Give the Stream, and its handlers' clients, that table_name"
         )
-    tables = (each for each, kind in declared_tables(context, mapped=False) if kind.stream)
+    tables = (each for each, kind in declared_tables(context) if kind.stream)
     return [_source(target, environment) for target in tables]
 
 
 def _source(target: Target, environment: Environment) -> Source:
     """AWS has its streams at another host than its tables, and an emulator at the same."""
     url = None if is_aws(target) else target.transport.endpoint
+    if environment.endpoint_url and environment.endpoint_url.rstrip("/") != str(url).rstrip("/"):
+        raise CommandFailed(
+            f"the Stream's own client is of {target.transport.endpoint}, and the environment of "
+            f"{environment.endpoint_url}. Leave out client=, or --env"
+        )
     where = environment._replace(endpoint_url=url)
     client = client_in(where, target.transport.region, service="dynamodbstreams")
-    return Source(target.table_name.rpartition("/")[2], client)
+    return Source(target.bare_name, client)
 
 
 def _read(file: Path) -> Positions:

@@ -100,7 +100,11 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """Sends the block's writes as one, unless it raises. Raises TransactionFailed."""
+        """Sends the block's writes as one, unless it raises.
+
+        Raises TransactionFailed, with each write's error; InvalidRequest past DynamoDB's limits;
+        RequestFailed, ShardMapError, WrongCount or OutcomeUnknown.
+        """
         transaction = Transaction(self.context)
         try:
             yield transaction
@@ -112,7 +116,8 @@ class Database:
         """Run `function(tx)`, and commit its writes only if all that it read is still so.
 
         If not, it runs again, up to `attempts` times: 100 by default. Gives the last run's result.
-        Raises its exception, the error of a write that fails, or RetriesExhausted.
+        Raises its exception, the error of a write that fails, RetriesExhausted, InvalidRequest,
+        WrongCount, RequestFailed, ShardMapError or OutcomeUnknown.
         """
         return _atomic(self.context, function, attempts)
 
@@ -176,7 +181,11 @@ class AsyncDatabase:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """Sends the block's writes as one, unless it raises. Raises TransactionFailed."""
+        """Sends the block's writes as one, unless it raises.
+
+        Raises TransactionFailed, with each write's error; InvalidRequest past DynamoDB's limits;
+        RequestFailed, ShardMapError, WrongCount or OutcomeUnknown.
+        """
         transaction = Transaction(self.context)
         try:
             yield transaction
@@ -191,7 +200,8 @@ class AsyncDatabase:
         """Run `await function(tx)`, and commit its writes only if all that it read is still so.
 
         If not, it runs again, up to `attempts` times: 100 by default. Gives the last run's result.
-        Raises its exception, the error of a write that fails, or RetriesExhausted.
+        Raises its exception, the error of a write that fails, RetriesExhausted, InvalidRequest,
+        WrongCount, RequestFailed, ShardMapError or OutcomeUnknown.
         """
         driver = self._driver_for(self.context.design.entities.values())
         return await _atomic_async(self.context, driver, function, attempts)

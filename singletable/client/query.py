@@ -138,7 +138,8 @@ class Query(Refinable[Entity], Generic[Result, Entity]):
     def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.
 
-        One that no longer matches when its turn comes is left. Raises BatchIncomplete.
+        One that no longer matches when its turn comes is left. Raises BatchIncomplete, and what
+        a read does: InvalidRequest, InvalidStoredItem, RequestFailed or ShardMapError.
         """
         return run(runtime.delete_matches(self._selection))
 
@@ -183,7 +184,8 @@ class AsyncQuery(Refinable[Entity], Generic[Result, Entity]):
     async def delete(self) -> int:
         """Delete every match with its guards, not atomically. Gives their number.
 
-        One that no longer matches when its turn comes is left. Raises BatchIncomplete.
+        One that no longer matches when its turn comes is left. Raises BatchIncomplete, and what
+        a read does: InvalidRequest, InvalidStoredItem, RequestFailed or ShardMapError.
         """
         return cast(int, await self._driver.run(runtime.delete_matches(self._selection)))
 

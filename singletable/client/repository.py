@@ -81,10 +81,12 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         if_version: int | None = None,
         **key: Any,
     ) -> Model:
-        """Apply `changes`, such as `attr("count").add(1)`, to the item with these `key` fields.
+        """Apply `changes` to the item with these `key` fields, and give it as stored.
 
-        Its index keys follow, and it is given as stored. Raises NotFound; ConditionFailed unless it
-        meets `only_if`; VersionConflict unless it has `if_version`; InvalidItem or UniqueViolation.
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
         """
         return self._written(
             runtime.update(self._context, self._items, changes, key, only_if, if_version)
@@ -100,7 +102,10 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
     ) -> Model:
         """As `update`, but an absent item starts from `key` and the defaults.
 
-        Raises InvalidItem if that lacks a required field; ConditionFailed or VersionConflict.
+        Raises AlreadyExists if another entity's item has its key; ConditionFailed unless it meets
+        `only_if`; VersionConflict unless it has `if_version`; UniqueViolation; OutOfBounds;
+        InvalidStoredItem; MissingParent, BeingDeleted or WrongCount in a relation. Like any write:
+        InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError, OutcomeUnknown.
         """
         return self._commit(runtime.Upsert(self._items, changes, key, only_if, if_version))
 
@@ -113,7 +118,13 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         if_version: int | None = None,
         **key: Any,
     ) -> Model:
-        """As `update`, setting each field of a dict, or each that was set on a model."""
+        """As `update`, setting each field of a dict, or each that was set on a model.
+
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
+        """
         return self._commit(runtime.Patch(self._items, values, key, only_if, if_version))
 
     def delete(
@@ -127,8 +138,12 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
     ) -> Model | None:
         """Delete `model`'s item, or the one with these `key` fields, and free its unique values.
 
-        Gives what it deleted: None if that was absent or invalid. Raises ConditionFailed unless it
-        meets `only_if`, and VersionConflict unless it has `if_version`, or else `model`'s version.
+        Gives what it deleted: None if that was absent or invalid.
+
+        Raises ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`, or else `model`'s version; HasChildren, BeingDeleted, OutOfBounds or
+        WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
         """
         write = runtime.Delete(self._items, key, only_if, if_version, model=model, gives_model=True)
         return self._commit(write)
@@ -149,10 +164,12 @@ class Repository(_Lookups, EntityRepository[Model, Mapping[str, Any]]):
         return RangeQuery(runtime.children_of(self._context, self._items, relation, by))
 
     def move(self, model: Model, /, **changes: Any) -> Model:
-        """Give the stored item the field values in `changes`, and so a new primary key, atomically.
+        """Give `model`'s item the field values in `changes`, and so a new primary key, atomically.
 
-        `model` supplies the old key and version. Raises NotFound, AlreadyExists, VersionConflict or
-        UniqueViolation.
+        Raises NotFound; AlreadyExists; VersionConflict; UniqueViolation; InvalidStoredItem;
+        HasChildren, MissingParent, BeingDeleted, OutOfBounds or WrongCount in a relation. Like any
+        write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError,
+        OutcomeUnknown.
         """
         return self._commit(runtime.MoveItem(self._items, model, changes))
 
@@ -223,7 +240,13 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         if_version: int | None = None,
         **key: Any,
     ) -> Model:
-        """Apply `changes` at `key`. Raises NotFound, ConditionFailed or VersionConflict."""
+        """Apply `changes` to the item with these `key` fields, and give it as stored.
+
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
+        """
         return await self._written(
             runtime.update(self._context, self._items, changes, key, only_if, if_version)
         )
@@ -236,7 +259,13 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         if_version: int | None = None,
         **key: Any,
     ) -> Model:
-        """As `update`, but an absent item starts from `key` and the defaults."""
+        """As `update`, but an absent item starts from `key` and the defaults.
+
+        Raises AlreadyExists if another entity's item has its key; ConditionFailed unless it meets
+        `only_if`; VersionConflict unless it has `if_version`; UniqueViolation; OutOfBounds;
+        InvalidStoredItem; MissingParent, BeingDeleted or WrongCount in a relation. Like any write:
+        InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError, OutcomeUnknown.
+        """
         return await self._commit(runtime.Upsert(self._items, changes, key, only_if, if_version))
 
     async def patch(
@@ -248,7 +277,13 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         if_version: int | None = None,
         **key: Any,
     ) -> Model:
-        """As `update`, setting each field of a dict, or each that was set on a model."""
+        """As `update`, setting each field of a dict, or each that was set on a model.
+
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
+        """
         return await self._commit(runtime.Patch(self._items, values, key, only_if, if_version))
 
     async def delete(
@@ -262,8 +297,12 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
     ) -> Model | None:
         """Delete `model`'s item, or the one with these `key` fields, and free its unique values.
 
-        Gives what it deleted: None if that was absent or invalid. Raises ConditionFailed unless it
-        meets `only_if`, and VersionConflict unless it has `if_version`, or else `model`'s version.
+        Gives what it deleted: None if that was absent or invalid.
+
+        Raises ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`, or else `model`'s version; HasChildren, BeingDeleted, OutOfBounds or
+        WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
         """
         write = runtime.Delete(self._items, key, only_if, if_version, model=model, gives_model=True)
         return await self._commit(write)
@@ -290,7 +329,13 @@ class AsyncRepository(_Lookups, AsyncEntityRepository[Model, Mapping[str, Any]])
         return AsyncRangeQuery(selection, self._driver)
 
     async def move(self, model: Model, /, **changes: Any) -> Model:
-        """Give `model`'s item a new key, from `changes`. Raises NotFound or AlreadyExists."""
+        """Give `model`'s item the field values in `changes`, and so a new primary key, atomically.
+
+        Raises NotFound; AlreadyExists; VersionConflict; UniqueViolation; InvalidStoredItem;
+        HasChildren, MissingParent, BeingDeleted, OutOfBounds or WrongCount in a relation. Like any
+        write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError,
+        OutcomeUnknown.
+        """
         return await self._commit(runtime.MoveItem(self._items, model, changes))
 
     async def put_many(self, models: Iterable[Model] | AsyncIterable[Model], /) -> int:

@@ -60,7 +60,13 @@ class TransactionRepository(EntityWrites[Model]):
         if_version: int | None = None,
         **key: Any,
     ) -> None:
-        """Apply `changes` to the item at `key`. It must exist, and meet the conditions given."""
+        """Apply `changes` to the item at `key`. It must exist, and meet the conditions given.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation.
+        """
         self._add(runtime.Update(self._items, changes, key, only_if, if_version, gives_model=False))
 
     def upsert(
@@ -71,7 +77,13 @@ class TransactionRepository(EntityWrites[Model]):
         if_version: int | None = None,
         **key: Any,
     ) -> None:
-        """As `update`, but an absent item starts from `key` and the defaults."""
+        """As `update`, but an absent item starts from `key` and the defaults.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        AlreadyExists if another entity's item has its key; ConditionFailed unless it meets
+        `only_if`; VersionConflict unless it has `if_version`; UniqueViolation; OutOfBounds;
+        InvalidStoredItem; MissingParent, BeingDeleted or WrongCount in a relation.
+        """
         self._add(runtime.Upsert(self._items, changes, key, only_if, if_version, gives_model=False))
 
     def patch(
@@ -83,7 +95,13 @@ class TransactionRepository(EntityWrites[Model]):
         if_version: int | None = None,
         **key: Any,
     ) -> None:
-        """As `update`, setting each field of a dict, or each that was set on a model."""
+        """As `update`, setting each field of a dict, or each that was set on a model.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        NotFound; ConditionFailed unless it meets `only_if`; VersionConflict unless it has
+        `if_version`; UniqueViolation; OutOfBounds; InvalidStoredItem; MissingParent, BeingDeleted
+        or WrongCount in a relation.
+        """
         self._add(runtime.Patch(self._items, values, key, only_if, if_version, gives_model=False))
 
     def delete(
@@ -95,11 +113,21 @@ class TransactionRepository(EntityWrites[Model]):
         if_version: int | None = None,
         **key: Any,
     ) -> None:
-        """Delete `model`'s item or the one at `key`, if any. It must meet the conditions."""
+        """Delete `model`'s item or the one at `key`, if any. It must meet the conditions.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        ConditionFailed unless it meets `only_if`; VersionConflict unless it has `if_version`, or
+        else `model`'s version; HasChildren, BeingDeleted, OutOfBounds or WrongCount in a relation.
+        """
         self._add(runtime.Delete(self._items, key, only_if, if_version, model=model))
 
     def move(self, model: Model, /, **changes: Any) -> None:
-        """Give `model`'s item the field values in `changes`, and so a new primary key."""
+        """Give `model`'s item the field values in `changes`, and so a new primary key.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        NotFound; AlreadyExists; VersionConflict; UniqueViolation; InvalidStoredItem; HasChildren,
+        MissingParent, BeingDeleted, OutOfBounds or WrongCount in a relation.
+        """
         self._add(runtime.MoveItem(self._items, model, changes))
 
     def require(
@@ -110,5 +138,9 @@ class TransactionRepository(EntityWrites[Model]):
         if_version: int | None = None,
         **key: Any,
     ) -> None:
-        """Fail the transaction unless the item at `key` exists, and meets the conditions given."""
+        """Fail the transaction unless the item at `key` exists, and meets the conditions given.
+
+        Raises InvalidItem, InvalidKey or InvalidRequest. At the end, inside TransactionFailed:
+        NotFound; ConditionFailed; VersionConflict.
+        """
         self._add(runtime.Require(self._items, key, only_if, if_version))

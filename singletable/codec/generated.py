@@ -117,7 +117,7 @@ def _whole_decoder(module: _Module, shape: Shape) -> Callable[[Any], Any]:
 
 def _as_returned(number: Decimal) -> Decimal:
     text = str(number)
-    is_trim = text[-1] != "0" and "+" not in text
+    is_trim = text[-1] != "0" and "E" not in text and "e" not in text
     return number if is_trim else Decimal(as_returned({"N": number_text(number)})["N"])
 
 

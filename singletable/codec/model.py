@@ -30,7 +30,7 @@ from singletable.codec.rules import (
 )
 from singletable.codec.scalars import plain_value
 from singletable.codec.shape import MISMATCH, Shape, Unreadable
-from singletable.codec.wire import Item, Path, Unstorable
+from singletable.codec.wire import Item, Path, Unstorable, as_returned
 
 SCALAR_TYPES = {str, int, float, bool, Decimal, datetime}
 
@@ -146,7 +146,7 @@ class ModelCodec:
         try:
             return self._reader_back(item)
         except MISMATCH:
-            return self.record.decode({"M": item})
+            return self.record.decode(as_returned({"M": item}))
 
     @cached_property
     def sees_zeros(self) -> bool:

@@ -48,5 +48,6 @@ def send_until_processed(
         if fruitless >= retry.attempts:
             message = f"DynamoDB left the entry unprocessed {fruitless} times running"
             return found, left, RetriesExhausted(message, "Unprocessed")
-        request = {"RequestItems": {table: {**asked[table], "Keys": left} if reading else left}}
+        (entries,) = asked.values()  # a client's handler may have renamed the table
+        request = {"RequestItems": {table: {**entries, "Keys": left} if reading else left}}
         yield retry.pause(failures)

@@ -53,7 +53,7 @@ def classify(design: Design, item: Item) -> Classified:
         return Classified("entity", design.entities[stated["S"]])
     if is_record(design, item):
         return Classified("record")
-    from singletable.runtime.derived import KINDS
+    from singletable.runtime.derived.rules import KINDS
 
     for kind in KINDS.values():
         if origin := kind.origin_of(design, item):

@@ -32,7 +32,7 @@ from singletable.runtime.keys import EntityKeys
 from singletable.runtime.versions import Versions
 
 if TYPE_CHECKING:
-    from singletable.runtime.derived import DerivedWrites
+    from singletable.runtime.derived.rules import DerivedWrites
     from singletable.runtime.relations.writes import Relations
     from singletable.runtime.serialising import ItemSerialiser
 
@@ -102,7 +102,7 @@ class EntityItems:
     @cached_property
     def derived(self) -> "DerivedWrites":
         """The writes of other items that follow from a write of one of these."""
-        from singletable.runtime.derived import DerivedWrites
+        from singletable.runtime.derived.rules import DerivedWrites
 
         return DerivedWrites(self)
 

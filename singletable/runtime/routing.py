@@ -31,6 +31,11 @@ class Target:
         """Equal for two targets of one table."""
         return self.transport, self.table_name
 
+    @property
+    def bare_name(self) -> str:
+        """The table's name, even if it was named by its ARN."""
+        return self.table_name.rpartition("/")[2]
+
     def keeps(self, entity: EntityDesign | None, item: Item) -> bool:
         return self.holds is None or self.holds(entity, item)
 

@@ -97,8 +97,12 @@ def _present(
     It comes before all else, since an error or a next page would tell of another tenant's item.
     """
     keyed = [(hit, key) for hit in hits if (key := indexer.documents.key_in(hit))]
-    items = yield from indexer.read([key for _, key in keyed])
-    return [(hit, i) for (hit, _), i in zip(keyed, items, strict=True) if i and scope.holds(i)]
+    # An alias over two indexes gives an item twice.
+    identity = indexer.context.design.identity
+    keys = {identity(key): key for _, key in keyed}
+    found = dict(zip(keys, (yield from indexer.read([*keys.values()])), strict=True))
+    items = ((hit, found.pop(identity(key), None)) for hit, key in keyed)
+    return [(hit, item) for hit, item in items if item and scope.holds(item)]
 
 
 def _decoded(indexer: Indexer, item: Item, handler: InvalidHandler | None) -> list[Any]:

@@ -5,8 +5,9 @@ is read only once its parent has been read to the end, and a failed record holds
 """
 
 import asyncio
+import inspect
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -74,14 +75,24 @@ class Listener:
         """One batch of each shard that is due. Whether any came further."""
         return sum(table.poll() for table in self._tables) > 0
 
+    def _await(self, result: object) -> None:
+        async def finish(awaitable: Awaitable[object]) -> None:
+            await awaitable
+
+        try:
+            if inspect.isawaitable(result):
+                self._runner.run(finish(result))
+        except asyncio.CancelledError as error:  # Ctrl-C comes as itself
+            raise RuntimeError("the handler was cancelled") from error
+
     def handled(self, records: list[Json]) -> tuple[int, Exception | None]:
         """How many of the records are done, and the error of the next."""
         stream, event = self._stream, {"Records": records}
         try:
-            if stream._is_async:
+            if stream._has_async_index:
                 failure = self._runner.run(stream._handle_async(event))
             else:
-                failure = stream._handle(event)
+                failure = stream._handle(event, self._await)
         except RequestFailed as error:
             return 0, error
         if failure is None:
@@ -109,6 +120,8 @@ class _TableReader:
             if self._described_at is None or now >= self._described_at + DESCRIBE_SECONDS:
                 self._describe()
                 self._described_at = now
+                # Even with no record: that notes the stream, and that it was still being read.
+                self._listener.save(self._listener.positions)
             due = (each for each in self._shards if now >= self._waits.get(each, _Wait()).until)
             came_further = sum(map(self._read, due)) > 0
         except Refusal as refusal:
@@ -208,7 +221,10 @@ class _TableReader:
         return str(reply["ShardIterator"])
 
     def _tell_of_loss(self) -> None:
-        text = (
-            f'Records of "{self._source.table_name}" may have been lost: a stream keeps 24 hours.'
-        )
-        self._listener.tell(f"{text} Backfill whatever the handlers keep.", None)
+        self._listener.tell(loss_of(f'"{self._source.table_name}"'), None)
+
+
+def loss_of(tables: str) -> str:
+    """What to tell a user whose records may have aged out."""
+    lost = f"Records of {tables} may have been lost: a stream keeps 24 hours."
+    return f"{lost} Backfill whatever the handlers keep."

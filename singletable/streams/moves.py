@@ -64,7 +64,7 @@ def deployed_as(context: Context) -> Steps[str]:
     if context.design.sharding:
         return _router(context).deployment.table_name or context.design.name
     (table,) = yield from context.router.reach((), {})
-    return table.table_name.rpartition("/")[2]  # it may be named by its ARN
+    return table.bare_name
 
 
 def holders_of(context: Context, entity: EntityDesign, item: Item) -> Steps[Sequence[Target]]:

@@ -129,19 +129,19 @@ class Stream:
 
     def handle(self, event: Mapping[str, Any], context: object = None) -> BatchResponse:
         """Calls the handlers, record by record. It has the signature of a Lambda handler."""
-        return self._response(self._handle(event))
+        return self._response(self._handle(event, _refuse_unawaited))
 
     async def handle_async(self, event: Mapping[str, Any]) -> BatchResponse:
         """As `handle`, and awaits async handlers, one at a time."""
         return self._response(await self._handle_async(event))
 
-    def _handle(self, event: Mapping[str, Any]) -> Failure | None:
+    def _handle(self, event: Mapping[str, Any], finish: Callable[[object], None]) -> Failure | None:
         ready, failure = run(self._begin(event))
         for delivery in ready:
             try:
                 while parts := run(delivery.next()):
                     for handler, change in self._calls(parts):
-                        _refuse_unawaited(handler(change))
+                        finish(handler(change))
             except Exception as error:
                 return Failure(delivery.record, error)
         return failure
@@ -161,11 +161,8 @@ class Stream:
         return failure
 
     @property
-    def _is_async(self) -> bool:
-        handlers = (each for own in self._handlers.values() for each in own)
-        return any(map(inspect.iscoroutinefunction, handlers)) or any(
-            follower.is_async for follower in self._followers
-        )
+    def _has_async_index(self) -> bool:
+        return any(follower.is_async for follower in self._followers)
 
     @cached_property
     def _async_driver(self) -> "AsyncDriver":

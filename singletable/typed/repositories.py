@@ -50,22 +50,30 @@ class EntityWrites(Protocol[Model]):
     def create(self, model: Model, /) -> Model:
         """Store `model` as a new item, and give it as stored.
 
-        Raises InvalidItem; AlreadyExists or UniqueViolation, which a transaction raises as it ends,
+        Raises AlreadyExists; UniqueViolation; MissingParent, BeingDeleted or OutOfBounds in a
+        relation. Like any write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed,
+        ShardMapError, OutcomeUnknown. In a transaction, what the table refuses comes at its end,
         inside TransactionFailed.
         """
 
     def save(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
         """Store `model`'s fields in its existing item, keeping attributes that it does not declare.
 
-        Raises InvalidItem; ConditionFailed unless it meets `only_if`, NotFound, VersionConflict or
-        UniqueViolation, which a transaction raises as it ends, inside TransactionFailed.
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict;
+        UniqueViolation; MissingParent, BeingDeleted, OutOfBounds or WrongCount in a relation. Like
+        any write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError,
+        OutcomeUnknown. In a transaction, what the table refuses comes at its end, inside
+        TransactionFailed.
         """
 
     def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
         """Create `model`'s item, or replace all of it.
 
-        Raises InvalidItem; ConditionFailed unless what is stored meets `only_if`, VersionConflict
-        or UniqueViolation, which a transaction raises as it ends, inside TransactionFailed.
+        Raises ConditionFailed unless it meets `only_if`; VersionConflict; UniqueViolation;
+        AlreadyExists if another entity's item has its key; MissingParent, BeingDeleted, OutOfBounds
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown. In a transaction, what the table refuses comes
+        at its end, inside TransactionFailed.
         """
 
 
@@ -75,7 +83,8 @@ class EntityRepository(EntityWrites[Model], Protocol[Model, Key_contra]):
     def put_many(self, models: Iterable[Model], /) -> int:
         """`put` each of `models`, in batches that are not atomic, and give their number.
 
-        Raises BatchIncomplete, which tells what was not written, or InvalidItem before any write.
+        Raises BatchIncomplete, with what `put` raised for each entry that is not done; InvalidItem,
+        InvalidKey or InvalidRequest before any write.
         """
 
     def get_many(
@@ -84,7 +93,11 @@ class EntityRepository(EntityWrites[Model], Protocol[Model, Key_contra]):
         """The item or None for each of `keys`, in their order. `consistent` sees every write."""
 
     def delete_many(self, keys: Iterable[Key_contra], /) -> int:
-        """`delete` each of `keys`, not atomically. Gives their number. Raises BatchIncomplete."""
+        """`delete` each of `keys`, in batches that are not atomic, and give their number.
+
+        Raises BatchIncomplete, with what `delete` raised for each entry that is not done;
+        InvalidKey or InvalidRequest before any write.
+        """
 
     def scan(
         self, *, segments: int = 1, where: Condition[Model] | None = None, consistent: bool = False
@@ -99,16 +112,37 @@ class AsyncEntityRepository(Protocol[Model, Key_contra]):
     """As EntityRepository, awaited. Batches also take async iterables."""
 
     async def create(self, model: Model, /) -> Model:
-        """Store `model` as a new item. Raises AlreadyExists or UniqueViolation."""
+        """Store `model` as a new item, and give it as stored.
+
+        Raises AlreadyExists; UniqueViolation; MissingParent, BeingDeleted or OutOfBounds in a
+        relation. Like any write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed,
+        ShardMapError, OutcomeUnknown.
+        """
 
     async def save(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        """Store `model`'s fields in its item. Raises NotFound, VersionConflict, UniqueViolation."""
+        """Store `model`'s fields in its existing item, keeping attributes that it does not declare.
+
+        Raises NotFound; ConditionFailed unless it meets `only_if`; VersionConflict;
+        UniqueViolation; MissingParent, BeingDeleted, OutOfBounds or WrongCount in a relation. Like
+        any write: InvalidItem, InvalidKey, InvalidRequest, RequestFailed, ShardMapError,
+        OutcomeUnknown.
+        """
 
     async def put(self, model: Model, /, *, only_if: Condition[Model] | None = None) -> Model:
-        """Create or replace `model`'s item. Raises VersionConflict or UniqueViolation."""
+        """Create `model`'s item, or replace all of it.
+
+        Raises ConditionFailed unless it meets `only_if`; VersionConflict; UniqueViolation;
+        AlreadyExists if another entity's item has its key; MissingParent, BeingDeleted, OutOfBounds
+        or WrongCount in a relation. Like any write: InvalidItem, InvalidKey, InvalidRequest,
+        RequestFailed, ShardMapError, OutcomeUnknown.
+        """
 
     async def put_many(self, models: Iterable[Model] | AsyncIterable[Model], /) -> int:
-        """`put` each of `models`, not atomically. Gives their number. Raises BatchIncomplete."""
+        """`put` each of `models`, in batches that are not atomic, and give their number.
+
+        Raises BatchIncomplete, with what `put` raised for each entry that is not done; InvalidItem,
+        InvalidKey or InvalidRequest before any write.
+        """
 
     async def get_many(
         self, keys: Iterable[Key_contra] | AsyncIterable[Key_contra], /, *, consistent: bool = False
@@ -116,7 +150,11 @@ class AsyncEntityRepository(Protocol[Model, Key_contra]):
         """The item or None for each of `keys`, in their order. `consistent` sees every write."""
 
     async def delete_many(self, keys: Iterable[Key_contra] | AsyncIterable[Key_contra], /) -> int:
-        """`delete` each of `keys`, not atomically. Gives their number. Raises BatchIncomplete."""
+        """`delete` each of `keys`, in batches that are not atomic, and give their number.
+
+        Raises BatchIncomplete, with what `delete` raised for each entry that is not done;
+        InvalidKey or InvalidRequest before any write.
+        """
 
     def scan(
         self, *, segments: int = 1, where: Condition[Model] | None = None, consistent: bool = False

@@ -18,6 +18,8 @@ from opensearchpy import OpenSearch
 from examples.daintree.search import TitleIndex, cluster_index
 from models.daintree import Category, Product
 from models.daintree_client import Daintree, ProductFields
+from singletable.cli.configuration import Environment
+from singletable.cli.connecting import enter
 from tests.search.clusters import opensearch_url
 from tests.serving import client_of, in_process
 
@@ -90,7 +92,17 @@ def test_daintrees_index_follows_serve_across_a_kill_of_each(tmp_path, index):
     assert saved == {"singletable_listen": 1} and int(*shards.values()) > 2
 
 
-HANDLERS = "from singletable.streams import Stream\nstream = Stream(table)\n"
+HANDLERS = """
+from singletable import CurlClient
+from singletable.streams import Stream
+stream, own = Stream(table), Stream(table, client=CurlClient(endpoint_url="http://127.0.0.1:2"))
+"""
+SETTINGS = """
+[tool.singletable.environments]
+other = {table_name = "other"}
+local = {endpoint_url = "http://127.0.0.1:1"}
+"""
+SAVED = '{"singletable_listen": 1, "streams": {"arn": {"shard": "%s"}}}'
 
 
 @pytest.mark.parametrize(
@@ -101,17 +113,38 @@ HANDLERS = "from singletable.streams import Stream\nstream = Stream(table)\n"
         ("notes.py:stream", None, None, "the model has no stream"),
         ("notes.py:stream --env other", "NEW_IMAGE", None, 'the environment of "other"'),
         ("notes.py:stream", "NEW_IMAGE", "{", "listen.notes.stream.json is damaged"),
+        ("notes.py:stream", "NEW_IMAGE", SAVED % "5", "listen.notes.stream.json is damaged"),
+        ("notes.py:own --env local", "NEW_IMAGE", None, "own client is of http://127.0.0.1:2"),
     ],
 )
 def test_a_mistake_is_named(cli, write, arguments, view, saved, words):
     path = write("notes.py", more=HANDLERS)
     path.write_text(path.read_text().replace('Table("notes")', f'Table("notes", stream={view!r})'))
-    write("pyproject.toml", '[tool.singletable.environments.other]\ntable_name = "other"')
+    write("pyproject.toml", SETTINGS)
     if saved:
         write(".singletable/listen.notes.stream.json", saved)
     with patch.dict(os.environ):
         result = cli("listen", *arguments.split())
     assert result.code == 1 and words in result.err
+
+
+def test_each_file_has_its_own_place_and_an_old_one_is_warned_of(cli, write, monkeypatch):
+    monkeypatch.setattr("singletable.cli.listen.Listener.run", lambda self: None)
+    write("pyproject.toml", SETTINGS)
+    path = write("mail/notes.py", more=HANDLERS)
+    path.write_text(path.read_text().replace('"notes")', '"notes", stream="NEW_IMAGE")'))
+    os.utime(write(".singletable/listen.mail.notes.stream.local.json", SAVED % "ended"), (0, 0))
+    monkeypatch.chdir(path.parent)
+    for name in ("notes.py", path):
+        with patch.dict(os.environ):
+            assert "may have been lost" in cli("listen", f"{name}:stream", "--env", "local").err
+
+
+def test_a_local_environment_leaves_the_users_profile_to_other_services(write):
+    settings = write("config", "[default]\nregion = eu-west-1\n")
+    with patch.dict(os.environ, {"AWS_CONFIG_FILE": str(settings)}, clear=True):
+        enter(Environment(endpoint_url="http://127.0.0.1:1"))
+        assert set(os.environ) == {"AWS_CONFIG_FILE", "AWS_ENDPOINT_URL_DYNAMODB"}
 
 
 @pytest.mark.parametrize("more", [[], ["--host", "Host.Docker.Internal"]])

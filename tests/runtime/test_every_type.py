@@ -46,7 +46,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 from singletable import Database, InvalidItem, Key, Table, attr, check
 from singletable.codec.generated import build_decoder, build_encoder
-from singletable.codec.wire import same
+from singletable.codec.wire import as_returned, same
 from singletable.testing import MockDynamoDB
 
 T = TypeVar("T")
@@ -435,12 +435,28 @@ def test_a_serialised_item_is_the_encoded_one(annotation, checked):
     for declared, wrap in ((annotation, lambda v: v), (list[annotation | None], lambda v: [v])):
         table, model = declare(Annotated[declared, p.AfterValidator(note)] if checked else declared)
         items = Database(table).context.items_of(model)
-        for value in map(wrap, [*STRAYS, -1, Decimal("-0.0"), Decimal("1E+3"), '"%s\n', "é"]):
+        for value in map(
+            wrap,
+            [*STRAYS, -1, Decimal("-0.0"), *map(Decimal, ["1E+3", "5.0E-7", "0E-8"]), '"%s\n', "é"],
+        ):
             given = model.model_construct(value=value)
             if quick := outcome(serialise, given):
                 assert quick == outcome(items.encode, given)
                 taken += 1
+                if checked:
+                    seen.clear()
+                    items.decoder.decode(as_returned({"M": quick[2]})["M"])
+                    assert seen == quick[3]
     assert taken or annotation == Literal["a", 1]
+
+
+def test_a_validator_sees_a_returned_decimal_beside_a_value_of_another_type():
+    seen = []
+    noted = Annotated[Decimal, p.AfterValidator(lambda value: seen.append(str(value)) or value)]
+    table, model = declare(create_model("Pair", count=(int, ...), price=(noted, ...)))
+    pair = model.model_fields["value"].annotation.model_construct(count=2.0, price=Decimal("1.50"))
+    Database(table).context.items_of(model).encode(model.model_construct(value=pair))
+    assert seen == ["1.5"]
 
 
 def test_members_are_appended_and_added_as_the_model_holds_them(dynamodb):

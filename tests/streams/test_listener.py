@@ -1,5 +1,6 @@
 """The listener, on a stream whose shards split, expire and fail as DynamoDB's do."""
 
+import asyncio
 import json
 import random
 
@@ -111,9 +112,8 @@ def test_each_item_keeps_its_order_through_splits_failures_and_restarts(seed):
             raise ValueError("not now")
         noting(seen)(change)
 
-    process, written = Process(streams, handler), [streams.write("a")]
-    while not seen:
-        process.poll(1)
+    process, written = Process(streams, handler), []
+    process.poll(1)
     for _ in range(150):
         written.append(streams.write(rng.choice("abcd")))
         chance, open_ = rng.random(), [n for n, each in streams.shards.items() if each["open"]]
@@ -146,16 +146,28 @@ def test_a_failed_record_holds_up_only_its_shard_and_waits_ever_longer():
     assert process.told[:3] == [f"Record 1 failed; next try in {s} s." for s in (0.25, 0.5, 1)]
 
 
-def test_async_handlers_are_awaited():
+def test_whatever_a_handler_gives_to_await_is_awaited_and_a_cancelled_one_retried():
     streams, seen = Streams(), []
 
     async def handler(change):
         noting(seen)(change)
+        if len(seen) == 1:
+            raise asyncio.CancelledError
 
-    process, written = Process(streams, handler), streams.write("a")
-    process.poll(1)
+    process, written = Process(streams, lambda change: handler(change)), streams.write("a")
+    process.poll(3)
     process.listener.close()
-    assert seen == [written]
+    assert seen == [written] * 2
+
+
+def test_a_stream_that_was_empty_is_read_after_its_view_type_has_changed():
+    streams, seen = Streams(), []
+    process = Process(streams, noting(seen))
+    process.poll(1)
+    written = [streams.write("a"), streams.renew(), streams.write("a")]
+    process.restart()
+    process.poll(5)
+    assert seen == written[::2]
 
 
 def test_it_says_so_if_records_were_trimmed_and_goes_on():

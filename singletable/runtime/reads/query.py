@@ -72,6 +72,7 @@ class PartitionReader:
         self._tied: list[Match] = []  # the last rows read, of which more may follow
         self._interval = selection.interval
         self._page: ItemPieces | list[Item] = []  # what is left of the last one
+        self._members: Mapping[str, Member] = {}  # whose tests have that page's time
         self._start: Item | None = None
         self._skip_through: Order | None = None
         self._page_size = 0
@@ -92,7 +93,7 @@ class PartitionReader:
         # DynamoDB applies Limit before the filter, so a short or empty page is not the end.
         while not (self.rows or self.ended):
             if not self._page:
-                self._page = yield from self._next_page(wanted, allowance)
+                self._page, self._members = (yield from self._next_page(wanted, allowance)), members
             if isinstance(self._page, ItemPieces) and not needs_whole_page:
                 page = self._page.take()
             else:
@@ -101,7 +102,7 @@ class PartitionReader:
             if selection.plan.through:
                 self.rows = yield from self._with_owners(members, page)
             else:
-                self.rows = sift(design, members, self._target, page, selection.on_invalid)
+                self.rows = sift(design, self._members, self._target, page, selection.on_invalid)
             del page
             if allowance and self._start and not self.ended:
                 self.rows.append((self._start, passed))

@@ -108,13 +108,14 @@ def bind_changes(
 
 def binder_for(items: EntityItems, path: Path, is_callers: bool) -> "Binder":
     """Raises InvalidRequest for a path that is not there, or that a caller may not change."""
-    # To a dict, the list position 1 is the same as True.
-    outline = "binder", repr(path) if path[1:] else path, is_callers
+    # A subclass, as bool is of int, may be equal to a key that is stored otherwise.
+    outline = ("binder", path, is_callers) if {*map(type, path)} <= {str, int} else None
     if (binder := items.memo.get(outline)) is None:
         binder = Binder(items, path)
         if is_callers:
             binder.require_changeable()
-        items.memo[outline] = binder
+        if outline:
+            items.memo[outline] = binder
     return cast(Binder, binder)
 
 

@@ -52,6 +52,7 @@ class Stamped(NamedTuple):
 
     model: BaseModel
     version: int | None  # the one that the caller has
+    item: Item | None = None  # if the model has been encoded, and is as a read would give it
 
 
 class WholeWrite(Write):
@@ -71,10 +72,13 @@ class WholeWrite(Write):
     def __init__(
         self, items: EntityItems, model: BaseModel | Stamped, only_if: Condition[Any] | None = None
     ) -> None:
-        model, self.version = model if isinstance(model, Stamped) else self.stamp(items, model)
+        model, self.version, item = (
+            model if isinstance(model, Stamped) else self.stamp(items, model)
+        )
         # A keyring may wait for KMS, which adding a write to an async transaction must not.
         at_once = not (items.decoder.cipher.has_keyring or items.fills)
-        self.model, self.item = items.encode(model, sealed=at_once)
+        encoded: tuple[Any, Item] = (model, item) if item else items.encode(model, sealed=at_once)
+        self.model, self.item = encoded
         # A copy, since the caller gets the model and may change it before a transaction is sent.
         values = dict(vars(self.model))
         super().__init__(items, values, items.design.key_of(self.item), only_if)

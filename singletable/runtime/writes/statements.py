@@ -7,6 +7,7 @@ usual way: this module raises no error of its own.
 
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from singletable.codec.generated import is_plain_scalar
 from singletable.codec.wire import Item, Unstorable
-from singletable.codec.wire_json import JsonRequest, request_body
+from singletable.codec.wire_json import JsonRequest, reply_of, request_body
 from singletable.compiler.design import UniqueDesign
 from singletable.errors import Rerouted, SingleTableError
 from singletable.runtime.context import Context
@@ -32,7 +33,6 @@ from singletable.runtime.writes.write import Write, updated_model
 from singletable.transport.steps import Steps
 
 Gaps = dict[bytes, bytes]  # JSON, by the name of its gap
-UNSEEN: Any = object()
 
 
 class _Markers:
@@ -81,14 +81,17 @@ class Statement:
         key_values: Mapping[str, Any],
         gaps: Gaps,
         result_in: Callable[[Mapping[str, Any]], Any],
-        write: Callable[[], Write],
+        write: Callable[[Mapping[str, Any]], Write],
     ) -> Steps[Any]:
-        """As `commit_one` does for the `write`, which is made only if the request fails."""
+        """As `commit_one` does for the `write`, which is made only if its request fails.
+
+        That must validate nothing again: its error would hide what became of the request.
+        """
         items = self._items
         try:
             target = yield from context.router.home(items.entity, key_values, writing=True)
         except Rerouted:
-            return (yield from commit_one(context, write()))
+            return (yield from commit_one(context, write({})))
         gaps[b"table"] = to_json(target.table_name)
         if self._has_time:
             gaps[b"now"] = b"%d" % context.now()
@@ -101,7 +104,7 @@ class Statement:
             tried = Tried(target, error)
         else:
             return result_in(reply)
-        return (yield from commit_one(context, write(), tried=tried))
+        return (yield from commit_one(context, write(request), tried=tried))
 
 
 def _is_ordinary(items: EntityItems) -> bool:
@@ -122,7 +125,7 @@ def store(
         is_reusable = items.memo[kind] = _has_one_plan(kind, items)
     if only_if is not None or not is_reusable:
         return commit_one(context, kind(items, model, only_if))
-    model, version = kind.stamp(items, model)
+    model, version, _ = kind.stamp(items, model)
     if ready := items.serialiser.serialise(model):
         stored, key, item = ready
     else:
@@ -131,8 +134,9 @@ def store(
     values = vars(stored)
     guards = items.derived.state(key, values).derived if items.entity.unique else ()
 
-    def write() -> WholeWrite:
-        return kind(items, Stamped(stored, version))
+    def write(sent: Mapping[str, Any]) -> WholeWrite:
+        # A read-back looks for the item as a client's handler may have changed it.
+        return kind(items, Stamped(stored, version, sent.get("Item") or reply_of(item)))
 
     gaps = {b"item": item}
     if items.versions:
@@ -143,7 +147,7 @@ def store(
     outline = kind, not version, *[each.rule for each in guards]
     statement: Statement | None = items.memo.get(outline)
     if statement is None:
-        statement = items.memo[outline] = _whole_statement(write())
+        statement = items.memo[outline] = _whole_statement(write({}))
     context.refuse_in_unit()
     return statement.commit(context, values, gaps, lambda reply: stored, write)
 
@@ -193,23 +197,14 @@ def update(
     if_version: int | None = None,
 ) -> Steps[Any]:
     """Commits an Update, and gives the model as it is stored."""
-
-    def write() -> Update:
-        return Update(items, changes, key, only_if, if_version)
-
     outline = _outline(changes, if_version) if only_if is None else None
-    prepared: _UpdateStatement | None = items.memo.get(outline, UNSEEN) if outline else None
-    if prepared is UNSEEN:
-        prepared = items.memo[outline] = _UpdateStatement.of(write())
-    if prepared is None or (bound := prepared.bind(changes, key, if_version)) is None:
-        return commit_one(context, write())
-    values, gaps = bound
-    context.refuse_in_unit()
-
-    def result_in(reply: Mapping[str, Any]) -> Any:
-        return updated_model(items, reply["Attributes"], values) if "Attributes" in reply else None
-
-    return prepared.statement.commit(context, values, gaps, result_in, write)
+    prepared: _UpdateStatement | None = items.memo.get(outline)
+    if steps := prepared and prepared.commit(context, changes, key, if_version):
+        return steps
+    write = Update(items, changes, key, only_if, if_version)
+    if outline and outline not in items.memo:
+        items.memo[outline] = _UpdateStatement.of(write)
+    return commit_one(context, write)
 
 
 def _outline(changes: Sequence[Change[Any]], if_version: int | None) -> Hashable:
@@ -218,7 +213,9 @@ def _outline(changes: Sequence[Change[Any]], if_version: int | None) -> Hashable
         return None
     parts: list[object] = [Update, if_version is None]
     for change in changes:
-        if type(change) is not Change or type(change.operand) is not Value or change.path[1:]:
+        if type(change) is not Change or type(change.operand) is not Value:
+            return None
+        if [*map(type, change.path)] != [str]:
             return None
         value = change.operand.value
         if change.action == "set" and value is not None:
@@ -233,7 +230,9 @@ def _outline(changes: Sequence[Change[Any]], if_version: int | None) -> Hashable
 class _UpdateStatement:
     """That of an update which DynamoDB applies without a read, and which changes no key."""
 
-    def __init__(self, write: Update) -> None:
+    def __init__(self, first: Update) -> None:
+        self._first, write = copy(first), copy(first)
+        self._first.edits = [*first.edits]
         self._items = items = write.items
         markers, stand_ins = _Markers(items), {}
         # By the position of each edit that sets a value. A timestamp's follows the caller's.
@@ -249,7 +248,7 @@ class _UpdateStatement:
         write.direct, write.key_values = (marked, assumptions), {}
         write.key = markers.standing_for("key", markers.key())
         write.if_version = write.if_version and markers.number("version")
-        self.statement = Statement(write, markers)
+        self._statement = Statement(write, markers)
 
     @classmethod
     def of(cls, write: Update) -> "_UpdateStatement | None":
@@ -261,21 +260,37 @@ class _UpdateStatement:
         is_plain = all(e.operand and is_plain_scalar(e.place.shape.present) for e in write.edits)
         return cls(write) if is_plain and _is_ordinary(items) else None
 
-    def bind(
-        self, changes: Sequence[Change[Any]], given: Mapping[str, Any], if_version: int | None
-    ) -> tuple[Mapping[str, Any], Gaps] | None:
-        """The key's values and the gaps. None for any fault, which an Update will name."""
-        items = self._items
+    def commit(
+        self,
+        context: Context,
+        changes: Sequence[Change[Any]],
+        given: Mapping[str, Any],
+        if_version: int | None,
+    ) -> Steps[Any] | None:
+        """None for any fault, which an Update will name."""
+        items, edits = self._items, [*self._first.edits]
         operands = [*[change.operand for change in changes], *map(Value, items.stamps().values())]
         try:
             values, key = items.key_of(given)
             gaps = {b"key": to_json(key), b"version": b"%d" % (if_version or 0)}
             for at, binder in self._binders.items():
-                edit = binder.edit("set", operands[at])
+                edits[at] = edit = binder.edit("set", operands[at])
                 if not isinstance(edit.operand, Value):
                     return None
                 gaps[b"%d" % at] = to_json(edit.operand.value)
         except (SingleTableError, Unstorable, ValidationError, PydanticSerializationError):
             return None
         # JSON is never shorter than DynamoDB's count, and the rest is for the fields' names.
-        return (values, gaps) if sum(map(len, gaps.values())) <= items.room // 2 else None
+        if sum(map(len, gaps.values())) > items.room // 2:
+            return None
+
+        def result_in(reply: Mapping[str, Any]) -> Any:
+            return (
+                updated_model(items, reply["Attributes"], values) if "Attributes" in reply else None
+            )
+
+        def write(sent: object) -> Update:
+            return self._first.with_values((values, key), changes, edits, if_version)
+
+        context.refuse_in_unit()
+        return self._statement.commit(context, values, gaps, result_in, write)

@@ -5,6 +5,7 @@ that leaves it valid. If one is wrong, DynamoDB returns the item, and the update
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from singletable.codec.wire import Item, Unstorable, same_items
@@ -32,6 +33,7 @@ from singletable.runtime.writes.direct import (
 )
 from singletable.runtime.writes.edits import (
     UNKNOWN,
+    Edit,
     bind_changes,
     rewrite,
     source_attributes,
@@ -110,6 +112,20 @@ class Update(KeyedWrite):
         must_read |= self.must_read(items)
         self.direct = None if must_read else self._direct()
         self.reads_first = self.direct is None
+
+    def with_values(
+        self,
+        key: tuple[Mapping[str, Any], Item],
+        changes: Sequence[Change[Any]],
+        edits: list[Edit],
+        if_version: int | None,
+    ) -> "Update":
+        """Another that needs no read, with the same outline. Its values are validated already."""
+        other = copy(self)
+        other.places, (other.key_values, other.key) = [key], key
+        other.changes, other.edits, other.if_version = changes, edits, if_version
+        other.direct = other._direct()
+        return other
 
     def _reach(self) -> tuple[list[KeyDesign], list[Condition[Any]] | None]:
         """The keys that it can alter, and the tests of `completeness`. No value bears on them."""

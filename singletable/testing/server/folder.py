@@ -14,6 +14,7 @@ from pathlib import Path
 
 from singletable.errors import CommandFailed
 from singletable.formats.files import make_private_folder
+from singletable.limits import STREAM_SECONDS
 from singletable.schema.arguments import shown
 from singletable.testing.service.dispatch import TOKEN_SECONDS
 from singletable.testing.service.error_replies import Json
@@ -23,7 +24,6 @@ from singletable.testing.service.values import WireItem, item_size
 
 FORMAT = 1
 FILE = "singletable.sqlite3"
-STREAM_SECONDS = 24 * 3600
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE tables (name TEXT PRIMARY KEY, description TEXT NOT NULL, settings TEXT NOT NULL);

@@ -6,6 +6,7 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -16,12 +17,14 @@ from singletable import (
     Count,
     InvalidItem,
     Key,
+    OutcomeUnknown,
     RetryPolicy,
     SingleTableError,
     Stored,
     Table,
     Unique,
     attr,
+    runtime,
 )
 from singletable.runtime import serialising, versions
 from singletable.runtime.writes import statements
@@ -229,3 +232,54 @@ def test_a_later_update_has_its_own_expiry_and_size_check(dynamodb):
     with pytest.raises(InvalidItem, match="DynamoDB allows"):
         leases.update(attr("note").set("x" * 500_000), name="a")
     assert not dynamodb.requests
+
+
+@pytest.mark.parametrize("call", ["create", "put", "update"])
+def test_a_value_that_is_no_longer_valid_does_not_hide_a_lost_reply(dynamodb, call):
+    table, is_late = Table("offers"), []
+
+    def in_time(value):
+        assert not is_late
+        return value
+
+    @table.entity(Key("O#{name}", "O"))
+    class Offer(BaseModel):
+        name: str
+        until: Annotated[int, AfterValidator(in_time)]
+
+    offers = dynamodb.open(table)[Offer]
+    offers.create(Offer(name="a", until=1))
+    offers.update(attr("until").set(2), name="a")
+    offer = Offer(name="b", until=3)
+    dynamodb.before_request(is_late.append)
+    dynamodb.faults.lost_reply()
+    with pytest.raises(OutcomeUnknown):
+        if call == "update":
+            offers.update(attr("until").set(3), name="a")
+        else:
+            getattr(offers, call)(offer)
+
+
+def test_keys_that_print_alike_are_kept_apart(dynamodb):
+    class Token(str):
+        def __repr__(self):
+            return "***"
+
+    table = Table("tallies")
+
+    @table.entity(Key("T#{name}", "T"))
+    class Tally(BaseModel):
+        name: str
+        by: dict[str, int] = {}
+
+    tallies = dynamodb.open(table)[Tally]
+    tallies.create(Tally(name="a"))
+    for who in ("ana", "ben"):
+        tally = tallies.update(attr("by")[Token(who)].set(1), name="a")
+    assert tally.by == {"ana": 1, "ben": 1}
+
+
+def test_no_package_that_threads_import_late_imports_its_own_modules():
+    # One thread would hold the package's import lock, and another its module's.
+    for file in Path(runtime.__file__).parent.glob("*/__init__.py"):
+        assert f"singletable.runtime.{file.parent.name}." not in file.read_text("utf-8"), file
