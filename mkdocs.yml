@@ -50,7 +50,7 @@ nav:
       - forms.md
       - capacity.md
       - sharding.md
-  - Write code:
+  - Use:
       - reading.md
       - writing.md
       - atomic.md
