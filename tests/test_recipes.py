@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from singletable import CurlClient, OutcomeUnknown, RetryPolicy
+from singletable import AlreadyExists, CurlClient, OutcomeUnknown, RetryPolicy
 from tests.manual import ROOT, run_blocks
 
 PAGE = ROOT / "docs/recipes.md"
@@ -39,7 +39,7 @@ def race(call, arguments):
 
 
 def test_invoice_numbers_have_no_gap(recipe):
-    it = recipe("Sequences", "Billing")
+    it = recipe("Gapless sequences", "Billing")
     issued = race(lambda customer: it.issue_invoice(it.db, str(customer)), range(24))
     assert sorted(each.number for each in issued) == list(range(1, 25))
     assert sorted(it.db.invoice.scan(), key=issued.index) == issued
@@ -69,3 +69,15 @@ def test_each_subscriber_gets_an_email_though_the_handler_fails(dynamodb, recipe
         with suppress(ConnectionError, OutcomeUnknown):
             it.mailer(it.db, send)(event, None)
     assert (sorted(sent), [*it.db.email.scan()]) == ([*"012345"], [])
+
+
+def test_racing_members_fill_a_quota_exactly(recipe):
+    it = recipe("A quota for each tenant", "Plans")
+    it.db.org.create(it.Org(org="o", quota=5))
+
+    def take(user):
+        with suppress(AlreadyExists):  # after a lost reply
+            it.take_seat(it.db, "o", user)
+
+    race(take, "abcdefghijkl")
+    assert it.db.org.get(org="o").seats == it.db.seat.of_org(org="o").count() == 5

@@ -15,6 +15,7 @@ from singletable.errors import (
     SingleTableError,
     TransactionFailed,
 )
+from singletable.runtime.classifying import classify
 from singletable.runtime.context import Context
 from singletable.runtime.reads.get import fetch_consistently, fetch_together
 from singletable.runtime.routing import Target, routed
@@ -165,6 +166,7 @@ class _Commit:
         self.cascades = way != "transaction"
         self.known: dict[Identity, Item] = {}
         self.keys: dict[Identity, Item] = {}  # of all that it has read
+        self.changed: Item = {}  # the last item that was not as it had been read
         items = writes[0].items
         self.items = items if way == "alone" or all(w.items is items for w in writes) else None
 
@@ -203,9 +205,11 @@ class _Commit:
             if not answer.refusal:
                 result = writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
                 return result, [*plan.follow_ups.values()]
+        entity = classify(context.design, self.changed).entity if self.changed else None
+        label = entity.label if entity else self.items.label if self.items else "item"
         raise RetriesExhausted(
-            f"other writers changed the {self.items.label if self.items else 'item'} between each "
-            f"read and write, {context.retry.attempts} times; nothing was written",
+            f"other writers changed the {label} between each read and write, "
+            f"{context.retry.attempts} times; nothing was written",
             "Contention",
         )
 
@@ -252,7 +256,7 @@ class _Commit:
             action, positions, is_derived = planned[at]
             error = action.diagnose(item)
             if error is None:
-                self.known[self.context.design.identity(action.key)] = item
+                self.known[self.context.design.identity(action.key)] = self.changed = item
                 outdated.update(() if is_derived else positions)
             # What follows from an item that has changed may be right the next time.
             elif positions[-1] not in outdated:

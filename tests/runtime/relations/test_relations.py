@@ -22,6 +22,7 @@ from singletable import (
     MissingParent,
     OutcomeUnknown,
     OutOfBounds,
+    RetriesExhausted,
     RetryPolicy,
     Sharding,
     Stored,
@@ -172,6 +173,14 @@ def test_a_parents_validator_sees_the_total(dynamodb):
         db[payment].create(payment(id="b", n=2))
     with pytest.raises(InvalidItem, match="overpaid"):
         db[Bill].put(Bill(id="b", due=3))
+
+    def pay_first(request):
+        if request.operation == "TransactWriteItems":
+            db[payment].create(payment(id="b", n=-len(dynamodb.requests)))
+
+    dynamodb.before_request(pay_first)
+    with pytest.raises(RetriesExhausted, match="other writers changed the Bill"):
+        db[payment].create(payment(id="b", n=1))
 
 
 def test_a_total_can_be_an_indexs_number(dynamodb):
