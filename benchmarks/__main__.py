@@ -17,7 +17,7 @@ from benchmarks.designing import designing
 from benchmarks.every_shape import every_shape
 from benchmarks.in_flight import async_gets, delayed_batch
 from benchmarks.large_design import checking
-from benchmarks.measure import machine
+from benchmarks.measure import keep_to_one_core, machine
 from benchmarks.replay import ROOT, ReplayServer
 from benchmarks.results import Result, Target, milliseconds, table, targets_table
 from benchmarks.scaling import scaling
@@ -93,6 +93,7 @@ def main() -> None:
     print(blocks["machine"], flush=True)
     targets: list[Target] = []
     with ReplayServer() as server, patch.dict(os.environ, server.environment, clear=True):
+        keep_to_one_core()
         for name in [options.only] if options.only else parts:
             result = parts[name](server)
             blocks[name] = result.markdown

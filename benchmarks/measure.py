@@ -5,6 +5,7 @@ import os
 import platform
 import random
 import statistics
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping
@@ -61,6 +62,12 @@ def interleaved(
         for name in order.sample(names, len(names)):
             samples[name].append(meter(works[name]))
     return {name: statistics.median(costs) for name, costs in samples.items()}
+
+
+def keep_to_one_core() -> None:
+    """On Linux. With two, pydynox's cost doubles whenever its threads must wake the other."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
 def machine() -> str:
