@@ -107,16 +107,10 @@ def status(
     work = work._replace(keys=drift.wrong_keys)
     steps = rollout(changes, olds, path.new, tool, invocation, work)
     steps = [step for step in steps if step.action not in ("build", "plan", "finish")]
-    actions = {step.action for step in steps}
-    if drift.needs_apply:
-        steps = _with_apply(steps, Deployment(tool, olds, path.new, work), work)
-    if drift.unmapped and actions.isdisjoint({"shards", "create"}):
-        steps.append(init_shards(invocation))
-    if has_work and "migrate" not in actions:
+    steps = _with_drift(steps, drift, Deployment(tool, olds, path.new, work), work, invocation)
+    if has_work and all(step.action != "migrate" for step in steps):
         step = migration(changes, path.new, invocation, final=True)
         steps.append(step._replace(text=f"Wait until no older code runs. {step.text}"))
-    applies = any(step.action in ("apply", "remove") for step in steps)
-    steps[:0] = drift.first_steps(tool, before_apply=applies)
     return Status(len(path.revisions), path.recorded, [*drift.texts()], changes, plan, steps)
 
 
@@ -128,6 +122,18 @@ def _remains(
     if change.kind in ("terraform", "replace") or change.code == "shard-table-removed":
         return drift.needs_apply
     return change.kind != "safe" and (has_work or change in awaited)
+
+
+def _with_drift(
+    steps: list[Step], drift: Drift, deployment: Deployment, work: TableWork, invocation: Invocation
+) -> list[Step]:
+    """The lock's steps, with those that only the tables themselves show to be needed."""
+    is_mapped = not drift.unmapped or any(step.action in ("shards", "create") for step in steps)
+    if drift.needs_apply:
+        steps = _with_apply(steps, deployment, work)
+    applies = any(step.action in ("apply", "remove") for step in steps)
+    first = drift.first_steps(deployment.tool, before_apply=applies)
+    return [*first, *steps] if is_mapped else [*first, *steps, init_shards(invocation)]
 
 
 def _with_apply(steps: list[Step], deployment: Deployment, work: TableWork) -> list[Step]:

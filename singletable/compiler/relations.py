@@ -176,6 +176,11 @@ def _faults_of_total(
         if not wanted_values(child.codec, tested, wanted):
             yield f"{tested} can never be {wanted!r}.", "Give when= a value that it can have."
     yield from _faults_of_kept(parent, name, "total")
+    yield from _faults_of_total_in_keys(name, parent)
+
+
+def _faults_of_total_in_keys(name: str, parent: EntityDesign) -> Iterator[Fault]:
+    field = parent.codec.fields[name]
     for key in parent.keys.values():
         holders = [attribute for attribute, each in key.templates.items() if name in each.inputs]
         if name in key.inputs and (holders != [field.attribute] or name in key.when):

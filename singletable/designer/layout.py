@@ -100,10 +100,8 @@ class Layouts:
         shard = []
         if index.sort and workload.crowds(names, varied):
             if field := self._shard_field(index, names, queries, fields):
-                both = [field, *self._second_shard_field(index, names, queries, fields, field)]
+                shard = self._shard_slots(index, names, queries, fields, field)
                 fields = [name for name in fields if name != field]
-                count = isqrt(SHARDS) if both[1:] else SHARDS
-                shard = [self._shard_slot(index, names, each, count) for each in both]
             elif not self._is_bound_to_crowd(names, queries, fields):
                 raise _NoWay
         return tuple(fields), [
@@ -135,6 +133,19 @@ class Layouts:
         leads = [[own, *["BY"] * more] for more in range(MOST_PREFIXES)]
         prefixed = [lead + parts for lead in leads]
         return [parts, *prefixed] if parts else prefixed
+
+    def _shard_slots(
+        self,
+        index: IndexDesign,
+        names: Sequence[str],
+        queries: Sequence[Query],
+        fields: Sequence[str],
+        field: str,
+    ) -> list[str]:
+        """The slot of `field`, or two that share the shards between it and a second field."""
+        both = [field, *self._second_shard_field(index, names, queries, fields, field)]
+        count = isqrt(SHARDS) if both[1:] else SHARDS
+        return [self._shard_slot(index, names, each, count) for each in both]
 
     def _shard_field(
         self,

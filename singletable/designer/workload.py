@@ -105,6 +105,15 @@ class Workload:
         ]
         self.entities: dict[str, EntityDesign] = {}  # with only their declared keys
         self.ids: dict[str, tuple[str, ...]] = {}
+        self._note_entities(table)
+        self.served: dict[str | None, list[Query]] = {i.name: [] for i in self.design.all_indexes}
+        self.queries: list[Query] = []
+        self.obstacles: dict[str, str] = {}  # by pattern: why no key can serve it
+        self._sort_patterns(sorted(patterns_of(table), key=lambda pattern: pattern.name))
+        self._parts = [part for query in self.queries for part in query.parts({})]
+        self.addable = self._addable_indexes(trial)
+
+    def _note_entities(self, table: Table) -> None:
         declared = {each.model: each for each in table.entities}
         for name, entity in sorted(self.design.entities.items()):
             ids = declared[entity.model].id or entity.primary.fields
@@ -112,12 +121,6 @@ class Workload:
                 own = {at: key for at, key in entity.keys.items() if at and not key.implied}
                 entity = entity._replace(keys=dict(own.items()))
             self.entities[name], self.ids[name] = entity, ids
-        self.served: dict[str | None, list[Query]] = {i.name: [] for i in self.design.all_indexes}
-        self.queries: list[Query] = []
-        self.obstacles: dict[str, str] = {}  # by pattern: why no key can serve it
-        self._sort_patterns(sorted(patterns_of(table), key=lambda pattern: pattern.name))
-        self._parts = [part for query in self.queries for part in query.parts({})]
-        self.addable = self._addable_indexes(trial)
 
     def _near_sparse(self, table: Table) -> Iterator[PatternDeclaration]:
         """Those of an entity with a `when` key that no pattern reads, and so may be meant for them.

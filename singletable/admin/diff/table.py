@@ -91,38 +91,46 @@ def _of_index(old: Lock, new: Lock, name: str, tool: Tool) -> Iterator[DesignCha
             )
         yield DesignChange("terraform", "index-added", f"{name} is new", advice, timing="before")
     elif after is not None:
-        advice = (
-            "Terraform drops and rebuilds it, and its queries fail meanwhile. A provider before "
-            "6.46 may miss a key's new type."
-        )
-        if in_stack:
-            advice = "One update must drop it and another add it, and its queries fail meanwhile."
-        advice += "\nTo keep serving, add an index under a new name, and remove this one later."
-        summary = f"{name} has other keys or another projection"
-        halts = {
-            halt: None
-            for lock in (old, new)
-            for called, pattern in lock.patterns.items()
-            if pattern.index == name
-            for halt in pattern_halts(lock, called)
-        }
-        yield DesignChange(
-            "terraform", "index-rebuilt", summary, advice, None, "before", True, halts=(*halts,)
-        )
-    elif in_stack:
-        yield DesignChange("terraform", "index-removed", f"{name} is removed", timing="after")
-    elif any(not index.local for index in new.indexes.values()):
-        advice = "Use provider 6.46 or later: some releases from 6.29 rebuild the other indexes."
-        summary = f"{name} is removed"
-        yield DesignChange("terraform", "index-removed", summary, advice, timing="after")
+        yield _index_rebuilt(old, new, name, tool)
     else:
-        advice = (
-            "The provider plans nothing when no global index is left. Delete it yourself:\n"
-            f"  aws dynamodb update-table --table-name {new.table} "
-            f"--global-secondary-index-updates '{json.dumps([{'Delete': {'IndexName': name}}])}'"
-        )
-        summary = f"{name} is removed, and no global index is left"
-        yield DesignChange("terraform", "last-index-removed", summary, advice, None, "after", True)
+        yield _index_removed(new, name, tool)
+
+
+def _index_rebuilt(old: Lock, new: Lock, name: str, tool: Tool) -> DesignChange:
+    advice = (
+        "Terraform drops and rebuilds it, and its queries fail meanwhile. A provider before "
+        "6.46 may miss a key's new type."
+    )
+    if tool is CLOUDFORMATION:
+        advice = "One update must drop it and another add it, and its queries fail meanwhile."
+    advice += "\nTo keep serving, add an index under a new name, and remove this one later."
+    summary = f"{name} has other keys or another projection"
+    halts = {
+        halt: None
+        for lock in (old, new)
+        for called, pattern in lock.patterns.items()
+        if pattern.index == name
+        for halt in pattern_halts(lock, called)
+    }
+    return DesignChange(
+        "terraform", "index-rebuilt", summary, advice, None, "before", True, halts=(*halts,)
+    )
+
+
+def _index_removed(new: Lock, name: str, tool: Tool) -> DesignChange:
+    summary = f"{name} is removed"
+    if tool is CLOUDFORMATION:
+        return DesignChange("terraform", "index-removed", summary, timing="after")
+    if any(not index.local for index in new.indexes.values()):
+        advice = "Use provider 6.46 or later: some releases from 6.29 rebuild the other indexes."
+        return DesignChange("terraform", "index-removed", summary, advice, timing="after")
+    advice = (
+        "The provider plans nothing when no global index is left. Delete it yourself:\n"
+        f"  aws dynamodb update-table --table-name {new.table} "
+        f"--global-secondary-index-updates '{json.dumps([{'Delete': {'IndexName': name}}])}'"
+    )
+    summary += ", and no global index is left"
+    return DesignChange("terraform", "last-index-removed", summary, advice, None, "after", True)
 
 
 def _of_sharding(

@@ -237,14 +237,23 @@ class Selection(NamedTuple):
         return self._replace(consistent=True)
 
 
+def _variant(
+    context: Context, plan: Plan, given: Mapping[str, Any]
+) -> tuple[Plan, Mapping[str, Any], list[str]]:
+    """The plan for the first optional field given, the arguments, and the other such fields."""
+    optional = {argument_name(name): name for name in plan.optional}
+    chosen = [name for word, name in optional.items() if given.get(word) is not None]
+    given = {n: value for n, value in given.items() if not (n in optional and value is None)}
+    if chosen and not plan.variant_of:
+        return context.plan(variant_name(plan.name, chosen[0])), given, chosen[1:]
+    return plan, given, chosen
+
+
 def select(context: Context, pattern: str, given: Mapping[str, Any]) -> Selection:
     plan = context.plan(pattern)
-    optional = {argument_name(name): name for name in plan.optional} if plan.optional else {}
-    chosen = [name for word, name in optional.items() if given.get(word) is not None]
-    if optional:
-        given = {n: value for n, value in given.items() if not (n in optional and value is None)}
-    if chosen and not plan.variant_of:
-        plan, chosen = context.plan(variant_name(pattern, chosen[0])), chosen[1:]
+    chosen: list[str] = []
+    if plan.optional:
+        plan, given, chosen = _variant(context, plan, given)
     by = _arguments(context, plan, given, (*plan.arguments, *chosen))
     tested = {name: by.pop(name) for name in (*plan.tested, *chosen)}
     by |= {name: plan.when[name][0] for name in plan.constants}

@@ -57,6 +57,12 @@ class ChildSide:
         former, parent = (self._parent_of(draft, each) for each in (old, new))
         if draft.after:
             self._join(draft, old, new, parent)
+        draft.derived += self._adjustments(draft, self._shares(draft, old, former, new, parent))
+
+    def _shares(
+        self, draft: Draft, old: Link | None, former: Item, new: Link | None, parent: Item
+    ) -> list[tuple[Link, Item, Figures]]:
+        """What the child takes from its former parent's totals, and adds to its parent's."""
         shares: list[tuple[Link, Item, Figures]] = []
         if old and old.key:
             share = (
@@ -69,7 +75,7 @@ class ChildSide:
             shares.append(
                 (new, parent, Counts(self._relation, parent).share(draft.after, new.amounts))
             )
-        draft.derived += self._adjustments(draft, shares)
+        return shares
 
     def _require_possible(self, draft: Draft, old: Link | None, new: Link | None) -> None:
         identity, label = self._child.design.identity, self._child.label

@@ -184,16 +184,8 @@ class _Commit:
             plan = self._plan()
             if plan.unread or plan.is_in_doubt or plan.childless:
                 plan = yield from self._settled(target, plan)
-            answer = Answer()
-            if planned := self._to_send(plan):
-                first = plan.prepared.get(0)
-                atomic = self.explicit or bool(first and first.is_atomic)
-                returns = first.returns if first and not atomic else None
-                actions = [each.action for each in planned]
-                try:
-                    answer = yield from sender.send(actions, atomic=atomic, returns=returns)
-                except OutcomeUnknown as error:
-                    raise plan.with_its_jobs(error) from error.__cause__
+            planned = self._to_send(plan)
+            answer = (yield from self._send(sender, plan, planned)) if planned else Answer()
             if answer.refusal and not (yield from self._learn(target, plan, planned, answer)):
                 raise answer.refusal
             if plan.errors:
@@ -205,11 +197,26 @@ class _Commit:
             if not answer.refusal:
                 result = writes[0].result_in(answer.reply, plan.prepared[0], plan.now)
                 return result, [*plan.follow_ups.values()]
-        entity = classify(context.design, self.changed).entity if self.changed else None
+        raise self._contention()
+
+    def _send(
+        self, sender: ActionSender, plan: WritePlan, planned: Sequence[Planned]
+    ) -> Steps[Answer]:
+        first = plan.prepared.get(0)
+        atomic = self.explicit or bool(first and first.is_atomic)
+        returns = first.returns if first and not atomic else None
+        actions = [each.action for each in planned]
+        try:
+            return (yield from sender.send(actions, atomic=atomic, returns=returns))
+        except OutcomeUnknown as error:
+            raise plan.with_its_jobs(error) from error.__cause__
+
+    def _contention(self) -> RetriesExhausted:
+        entity = classify(self.context.design, self.changed).entity if self.changed else None
         label = entity.label if entity else self.items.label if self.items else "item"
-        raise RetriesExhausted(
+        return RetriesExhausted(
             f"other writers changed the {label} between each read and write, "
-            f"{context.retry.attempts} times; nothing was written",
+            f"{self.context.retry.attempts} times; nothing was written",
             "Contention",
         )
 
