@@ -69,11 +69,13 @@ class Operation(threading.Thread):
 
 
 class Machine(MockDynamoDB):
-    def __init__(self, seed):
+    """`settings` replace what the seed would draw, to make a rare race common."""
+
+    def __init__(self, seed, **settings):
         super().__init__()
         self.rng = rng = random.Random(seed)
         self.seed, self.turn, self.running, self.late = seed, threading.Semaphore(0), [], False
-        self.rules = Rules(world.relations(rng.choice(["cascade", "restrict", "set_null"])))
+        self.on_delete = rng.choice(["cascade", "restrict", "set_null"])
         self.features = [each for each in ("version", "timestamps", "unique") if rng.random() < 0.4]
         # Each run favours a few entities and keys, so that its writers meet.
         self.focus, self.breadth = rng.choice(FOCUSES), rng.choice([1, 2, 2, 3])
@@ -83,6 +85,9 @@ class Machine(MockDynamoDB):
         self.failure, self.names = None, count()
         self.applied = []  # as an operation's, of all
         self.is_counted = rng.random() < 0.7
+        self.units, self.kinds = 0.2, operations.KINDS  # of its calls, and of its writes
+        vars(self).update(settings)
+        self.rules = Rules(world.relations(self.on_delete))
 
     @property
     def state(self):

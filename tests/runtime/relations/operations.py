@@ -143,7 +143,7 @@ def single(machine, write):
 
 def transaction(machine):
     rng = machine.rng
-    writes = [intent(machine, rng.choice(KINDS)) for _ in range(rng.randint(1, 3))]
+    writes = [intent(machine, rng.choice(machine.kinds)) for _ in range(rng.randint(1, 3))]
 
     def commit():
         with machine.db.transaction() as tx:
@@ -196,7 +196,9 @@ def atomic(machine):
     """Reads and writes in any order. It mostly writes other items than it reads, for write skew."""
     rng = machine.rng
     steps = [_read(machine) for _ in range(rng.randint(1, 3))]
-    steps += (intent(machine, rng.choice(KINDS)) for _ in range(rng.choice([0, 1, 1, 1, 2, 3])))
+    steps += (
+        intent(machine, rng.choice(machine.kinds)) for _ in range(rng.choice([0, 1, 1, 1, 2, 3]))
+    )
     rng.shuffle(steps)
     refuses = rng.random() < 0.1
 
@@ -294,6 +296,6 @@ def draw(machine):
         return delete_children(machine)
     if odds < 0.25:
         return batch(machine) if odds < 0.12 else transaction(machine)
-    if odds < 0.45 and machine.is_counted:
+    if odds < 0.25 + machine.units and machine.is_counted:
         return atomic(machine)
-    return single(machine, intent(machine, machine.rng.choice(KINDS)))
+    return single(machine, intent(machine, machine.rng.choice(machine.kinds)))

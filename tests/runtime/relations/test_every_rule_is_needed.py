@@ -44,12 +44,12 @@ MUTATIONS = {
         "self.key, requirements[1:2], clauses",
     ),
     "it is on condition of the child": Mutation(
-        ChildSide, "follow", "draft.watch(links.watched(draft.before))", "pass", seed=9
+        ChildSide, "follow", "draft.watch(links.watched(draft.before))", "pass", seed=3
     ),
-    "of the epoch": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (COPY,)", seed=5),
+    "of the epoch": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (COPY,)", seed=6),
     "of the copy token": Mutation(Counts, "tokens_unchanged", TOKENS, "for name in (EPOCH,)"),
     "of the recount's state": Mutation(Counts, "tokens_unchanged", "tests.append(", "(", seed=7),
-    "and of the bounds": Mutation(ParentWrite, "action", "in self.bounds", "in ()", seed=16),
+    "and of the bounds": Mutation(ParentWrite, "action", "in self.bounds", "in ()", seed=2),
     "a child without the epoch was never counted": Mutation(
         Counts, "share", "if not (has_epoch or self.is_recounting):", "if False:"
     ),
@@ -79,13 +79,13 @@ MUTATIONS = {
         ParentWrite, "action", "{DELETE_MARK, ", "{", seed=37
     ),
     "and other writes": Mutation(
-        ParentSide, "require_unmarked", "draft.watch([DELETE_MARK])", "pass", seed=8
+        ParentSide, "require_unmarked", "draft.watch([DELETE_MARK])", "pass", seed=5
     ),
     "a second deleter adopts it": Mutation(
-        Draft, "as_mark", "self.before.get(DELETE_MARK) or new_token()", "new_token()", seed=4
+        Draft, "as_mark", "self.before.get(DELETE_MARK) or new_token()", "new_token()", seed=5
     ),
     "each step needs the mark": Mutation(
-        jobs.ChildStep, "_is_wanted", "parent.get(DELETE_MARK) == job.token\n", "True\n", seed=28
+        jobs.ChildStep, "_is_wanted", "parent.get(DELETE_MARK) == job.token\n", "True\n", seed=6
     ),
     "and that the child still points there": Mutation(
         jobs.ChildStep, "prepare", " and self._links.points_at(stored, job.parent)", "", seed=2
@@ -97,48 +97,77 @@ MUTATIONS = {
         ParentSide, "_renew", "draft.set_inside((own, COPIED), ZERO)", "pass"
     ),
     "a job lists until the counts agree": Mutation(
-        jobs._Job, "_next_relation", "(is_new or COUNT in counts.members)", "is_new"
+        jobs._Job, "_next_relation", "(is_new or COUNT in counts.members)", "is_new", seed=2
     ),
     "a unit commits only if what it read is unchanged": Mutation(
-        UnitOfWork, "_actions", "dict(self._shown)", "{}"
+        UnitOfWork, "_actions", "dict(self._shown)", "{}", seed=2
     ),
     "or still absent": Mutation(
         UnitOfWork,
         "_model",
         "self._show_item(items, key)",
         "self._known[self._design.identity(key)] and self._show_item(items, key)",
-        seed=10,
+        seed=3,
     ),
     "or has not expired": Mutation(
-        UnitOfWork, "_require_unexpired", "if any(", "if False and any(", seed=37
+        UnitOfWork, "_require_unexpired", "if any(", "if False and any(", seed=3
     ),
     "nobody has taken a value that it found free": Mutation(
-        UnitOfWork, "get_by", "self._show(key, as_read(", "(key, as_read(", seed=10
+        UnitOfWork, "get_by", "self._show(key, as_read(", "(key, as_read(", seed=5
     ),
     "its children are as many as their parent counts": Mutation(
         UnitOfWork, "children", "if len(stored) != count:", "if False:", seed=29
     ),
     "and no other has come": Mutation(
-        UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass", seed=6
+        UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass", seed=11
     ),
     "a result without writes is checked too": Mutation(
-        UnitOfWork, "confirm", "if not all(", "if False and not all(", seed=1
+        UnitOfWork, "confirm", "if not all(", "if False and not all(", seed=17
     ),
     "a recount swaps the epoch that it read": Mutation(
-        recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there", seed=9
+        recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there", seed=2
     ),
     "writes keep the first set": Mutation(
-        Counts, "share", "(has_epoch or self.is_recounting)", "has_epoch"
+        Counts, "share", "(has_epoch or self.is_recounting)", "has_epoch", seed=1
     ),
     "and the second": Mutation(
         Counts, "share", "if has_epoch and self.is_recounting:", "if False:"
     ),
     "it waits for pending commits": Mutation(
-        _Recounter, "mend", "retries.wait_for_commits()", "pass", seed=3
+        _Recounter, "mend", "retries.wait_for_commits()", "pass", seed=4
     ),
     "it ends only if the epoch is its own": Mutation(
-        recount._End, "_clauses", "counts.members.get(EPOCH) != self.epoch", "False", seed=16
+        recount._End, "_clauses", "counts.members.get(EPOCH) != self.epoch", "False", seed=3
     ),
+}
+# For races that an ordinary run meets only once in hundreds.
+STEERED = {
+    "each step needs the mark": {
+        "focus": ["Org", "Project"],
+        "breadth": 1,
+        "on_delete": "cascade",
+        "units": 0,
+        "kinds": ["create", "create", "delete"],
+    },
+    "nobody has taken a value that it found free": {
+        "focus": ["Member"],
+        "breadth": 3,
+        "features": ["unique"],
+        "units": 0.4,
+        "kinds": ["put"],
+    },
+    "and no other has come": {
+        "focus": ["Folder"],
+        "breadth": 3,
+        "units": 0.4,
+        "kinds": ["create", "delete", "update"],
+    },
+    "it ends only if the epoch is its own": {
+        "focus": ["Folder"],
+        "breadth": 1,
+        "units": 0,
+        "recounts": 0.9,
+    },
 }
 
 
@@ -150,10 +179,13 @@ def test_the_machine_fails_without(rule, monkeypatch):
     made = {}
     exec(source.replace(old, new), vars(sys.modules[owner.__module__]), made)
     monkeypatch.setattr(owner, method, made[method])
+    settings = {"is_counted": True, "recounts": 0} | STEERED[rule] if rule in STEERED else {}
     for seed in range(first, first + MOST_SEEDS):
         try:
-            Machine(seed).run(STEPS)
+            Machine(seed, **settings).run(STEPS)
         except AssertionError as error:
             print(f"seed={seed}: {error}")
+            monkeypatch.undo()
+            Machine(seed, **settings).run(STEPS)  # so it was the rule that the run missed
             return
     pytest.fail("no run has noticed")
