@@ -122,7 +122,7 @@ MUTATIONS = {
         UnitOfWork, "children", "self._show(key, links.counted_as_read(parent))", "pass", seed=11
     ),
     "a result without writes is checked too": Mutation(
-        UnitOfWork, "confirm", "if not all(", "if False and not all(", seed=17
+        UnitOfWork, "confirm", "if not all(each.is_met", "if False and not all(each.is_met", seed=17
     ),
     "a recount swaps the epoch that it read": Mutation(
         recount.Switch, "prepare", "there + counts.tokens_unchanged()", "there", seed=2
