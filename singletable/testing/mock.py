@@ -242,7 +242,7 @@ class MockDynamoDB:
         for _ in range(int(_CALLBACK_SECONDS / _LOOK_SECONDS)):
             if self._turn.acquire(timeout=_LOOK_SECONDS):
                 return True
-            if _is_awaited_by(self._calling):
+            if self._calling and _is_awaited_by(self._calling):
                 return False
         raise RuntimeError(
             "a before_request callback is still running. If it waits for a thread of its own, "

@@ -35,6 +35,7 @@ NEEDS_THE_KIT = {
     "test_a_write_during_the_scan_is_not": "which items share a scan segment",
     "test_large_items_of_several_segments": "which item ends a page of 1 MB",
     "test_a_move_switches_only_once_the_indexes": "an index that lags",
+    "test_100_racing_invoices": "requests that take 10 ms, however many wait",
 }
 
 
