@@ -251,7 +251,8 @@ def test_old_code_cannot_simply_return_once_its_guards_are_not_kept_up(dynamodb,
     old, new = users(name=str, entity={"unique": {"name": "{name}"}}), users(name=str)
     db, lock = dynamodb.open(old.table), locked(tmp_path, old)
     migrate(db, lock, **FINAL)
-    assert [step.action for step in diff(new.table, lock).plan if step.reversible] == ["build"]
+    reversible = [step.action for step in diff(new.table, lock).plan if step.reversible]
+    assert reversible == ["build", "pause"]
     add(dynamodb, new, name="a")
     assert not status(db, lock).is_current
     migrate(db, lock, **FINAL)

@@ -246,9 +246,9 @@ class EntityChanges:
             former, now = self._old.patterns.get(name), self._new.patterns[name]
             if former is None or self._former not in former.entities:
                 limits.append(self._limit("unused-pattern", name, f'"{name}"'))
-            elif name.isidentifier() and not (former.through or now.through):
+            elif _takes_index(name) and not (former.through or now.through):
                 limits.append(self._limit("former-pattern", name, f'"{name}"'))
-            else:  # it takes no index=
+            else:
                 halts += pattern_halts(self._new, name)
         return limits, halts
 
@@ -290,6 +290,10 @@ class EntityChanges:
         limits = (self._limit("kept-key", index, subject, 2 if waits else 1),) if called else ()
         cleared = sorted(self._formerly_omittable(key) & self._after.fields.keys())
         halts = tuple(Halt("clearing", self._label, name, "cleanup") for name in cleared)
+        # These may go on reading the kept key, while the last deploy's writes leave it out.
+        stuck = (n for n in called if n in now and not _takes_index(n))
+        paused = (halt for name in stuck for halt in pattern_halts(self._new, name))
+        halts += tuple(halt._replace(until="cleanup") for halt in paused)
         advice = "migrate removes its attributes, which new code does not keep up."
         advice += READ_BACK if cleared else ""
         change = self._change("backfill", "key-removed", summary, advice, "after")
@@ -338,10 +342,13 @@ class EntityChanges:
         before, after = self._before.unique_rules.get(name), self._after.unique_rules.get(name)
         subject = f'unique "{name}" of {self._label}'
         if after is None:
-            advice = "migrate frees its guards, which new code does not keep up."
+            advice = "migrate frees its guards, which new code does not keep up.\n"
+            advice += "Until it has gone, old code refuses a value that new code has given up."
             summary = f"{subject} is removed"
             change = self._change("backfill", "unique-removed", summary, advice, "after")
-            return change._replace(halts=self._while_neglected(name))
+            # Old code would take a moved item's guard for another's.
+            moves = Halt("moves", self._label, until="deploy")
+            return change._replace(halts=(moves, *self._while_neglected(name)))
         advice = "It does not hold until migrate has built its guards, and reported duplicates."
         if before is not None:
             summary = f"{subject} was {before}, and is now {after}"
@@ -411,6 +418,11 @@ class EntityChanges:
         self, kind: ChangeKind, code: str, summary: str, advice: str = "", timing: Timing = "any"
     ) -> DesignChange:
         return DesignChange(kind, code, summary, advice, self._name, timing)
+
+
+def _takes_index(pattern: str) -> bool:
+    """The compiler alone chooses the index of a relation's pattern, or of an optional field's."""
+    return pattern.isidentifier()
 
 
 def _through(lock: Lock, rule: str) -> list[str]:

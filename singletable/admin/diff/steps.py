@@ -6,7 +6,7 @@ have limits, a migration follows once the old code has gone, and a last deploy l
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from singletable.admin.commands import PLAIN, Invocation
 from singletable.admin.diff.changes import DesignChange, Halt, Limit
@@ -133,7 +133,8 @@ def _halts(changes: Sequence[DesignChange], new: Lock) -> list[Halt]:
     ]
     unused = {halt.entity for halt in halts if halt.what == "use"}
     # The end of a shorter pause would end the longer one too.
-    shorter = {h._replace(until="deploy") for h in halts if h.until != "deploy"}
+    ends = get_args(Halt.__annotations__["until"])
+    shorter = {h._replace(until=end) for h in halts for end in ends[: ends.index(h.until)]}
     kept = (each for each in dict.fromkeys(halts) if each not in shorter)
     return [each for each in kept if each.what == "use" or each.entity not in unused]
 

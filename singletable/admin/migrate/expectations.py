@@ -128,6 +128,12 @@ class MigrationExpectations:
         derived = [*expected.derived, *expected.releases]
         return expected._replace(item=stored, derived=derived, claims=(), releases=())
 
+    def renamed(self, stored: Item) -> Item:
+        attribute, stated = self._design.type_attribute or "", self._stated(stored) or ""
+        name = stated if stated in self._design.entities else self._owners.get(stated)
+        is_ours = attribute in stored and name in self._design.entities
+        return stored | {attribute: {"S": name}} if is_ours else stored
+
     def _entity_of(self, stored: Item) -> str:
         """Its name today, or "" for no entity's. Raises Unrepairable."""
         names, stated = self._candidates(stored), self._stated(stored)

@@ -13,7 +13,7 @@ from singletable.codec.encryption import KEYRING_FAILED
 from singletable.codec.privacy import explain
 from singletable.codec.stable_text import as_newer_pythons_spell
 from singletable.codec.wire import Edits, Item, Unstorable, Wire, edited, key_text, same, same_items
-from singletable.compiler.design import EntityDesign, KeyDesign
+from singletable.compiler.design import DIGEST_PREFIX, EntityDesign, KeyDesign
 from singletable.compiler.findings import listed
 from singletable.errors import InvalidItem, InvalidKey, RequestFailed
 from singletable.runtime import Classified, Context, DerivedItem, EntityItems, classify, differences
@@ -46,9 +46,8 @@ class Expected(NamedTuple):
 
     def only_adding(self, stored: Item) -> "Expected":
         """For a shared table: another program may count on each attribute as it is stored."""
-        kept = sorted(
-            n for n in stored if n not in self.asked and not same(stored[n], self.item.get(n))
-        )
+        theirs = (n for n in stored if n not in self.asked and not n.startswith(DIGEST_PREFIX))
+        kept = sorted(n for n in theirs if not same(stored[n], self.item.get(n)))
         if not kept:
             return self
         advice = "the table is shared, so only --replace-existing changes what is stored"
@@ -78,6 +77,9 @@ class Expectations(Protocol):
 
     def of(self, stored: Item) -> Expected | Replacement | None:
         """None for an item that has expired. Raises Unrepairable. Not for derived items."""
+
+    def renamed(self, stored: Item) -> Item:
+        """With the type that its entity has today, by which a relation knows it."""
 
 
 @contextmanager
@@ -126,6 +128,9 @@ class ModelExpectations:
         self.rules: Collection[str] = {
             name for entity in self._design.entities.values() for name in entity.rule_names
         }
+
+    def renamed(self, stored: Item) -> Item:
+        return stored
 
     def of(self, stored: Item) -> Expected | None:
         found = classify(self._design, stored)

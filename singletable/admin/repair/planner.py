@@ -1,5 +1,6 @@
 """Works out the one atomic write that brings a stored item, and its derived items, up to date."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -133,12 +134,14 @@ class RepairPlanner:
         self._found[self._design.identity(repair.stored)] = repair.stored
         writes, source = list[Write](), repair.replacement or repair.expected
         if source and repair.own and self._design.relations and not repair.is_blocked:
-            writes += related_writes(self._context, repair.stored, source, repair.own)
-        unread = runtime.keys_to_read(self._design, writes)
+            was = classify(self._design, self._expectations.renamed(repair.stored)).entity
+            writes += related_writes(self._context, repair.stored, was, source, repair.own)
+        unread, known = runtime.keys_to_read(self._design, writes), ChainMap({}, self._found)
         while True:
             if unread:
                 self._found |= self._fetch(k for at, k in unread.items() if at not in self._found)
-            plan = WritePlan.of(self._design, writes, self._found, self._context.now())
+                known.update({at: self._expectations.renamed(self._found[at]) for at in unread})
+            plan = WritePlan.of(self._design, writes, known, self._context.now())
             if not (unread := plan.unread):
                 break
         repair.faults += (ItemProblem("refused", str(error)) for error in plan.errors.values())

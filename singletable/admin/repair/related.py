@@ -9,8 +9,8 @@ from typing import Any
 from singletable import runtime
 from singletable.admin.repair.expected import Expected, Replacement
 from singletable.codec.wire import Item
-from singletable.compiler.design import Identity
-from singletable.runtime import Action, Context, EntityItems, Prepared, Write, WritePlan, classify
+from singletable.compiler.design import EntityDesign, Identity
+from singletable.runtime import Action, Context, EntityItems, Prepared, Write, WritePlan
 
 
 class _PlannedWrite(Write):
@@ -28,12 +28,12 @@ class _PlannedWrite(Write):
 def related_writes(
     context: Context,
     stored: Item,
+    was: EntityDesign | None,
     result: Expected | Replacement,
     actions: Mapping[Identity, Action],
 ) -> list[Write]:
     """Those that make `result` of the stored item, by its `actions`. None if no relation cares."""
-    design, was = context.design, classify(context.design, stored).entity
-    place = design.identity(stored)
+    design, place = context.design, context.design.identity(stored)
     if isinstance(result, Expected):
         outcomes, is_concerned = (
             [result],

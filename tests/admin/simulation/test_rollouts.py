@@ -22,6 +22,7 @@ from tests.runtime.machine.cipher import in_place_of_the_sdk
 NAMES = list(CHANGES)
 FIRST_CASE = int(os.environ.get("FIRST_ROLLOUT", 0))
 CASES = int(os.environ.get("ROLLOUTS", len(NAMES) + 24))
+RARE = [5665, 13247, 13473, 14752]  # each meets what only one case in thousands does
 # These need a function of their own to be undone, or a second table.
 ONE_WAY = {
     *("split", "entity added", "entity removed", "local index"),
@@ -43,7 +44,7 @@ def world_for(dynamodb, folder, rng, names):
 
 @pytest.mark.parametrize(
     "seed",
-    range(FIRST_CASE, FIRST_CASE + CASES),
+    sorted({*range(FIRST_CASE, FIRST_CASE + CASES), *RARE}),
     ids=lambda seed: f"{seed} {NAMES[seed % len(NAMES)]}",
 )
 def test_a_rollout_loses_no_write_and_fails_no_read(dynamodb, tmp_path, seed):
