@@ -79,6 +79,21 @@ def test_a_resumed_migration_counts_the_items_that_it_had_passed(dynamodb, tmp_p
     assert (result.resumed, result.recorded, totals(d)) == (True, 2, (2, 3))
 
 
+@pytest.mark.parametrize("page", range(7))
+def test_a_write_during_the_scan_hides_no_wrong_total_from_a_migration(dynamodb, tmp_path, page):
+    d, scans = stocked(dynamodb), iter(range(999))
+    old = opened(dynamodb, desk(related=False))
+    old.tickets.update(attr("hours").add(1), **T0)
+
+    def interfere(request):
+        if request.operation == "Scan" and next(scans) == page:
+            d.tickets.update(attr("hours").add(-1), **T0)
+
+    dynamodb.before_request(interfere)
+    assert migrate(d.db, locked(tmp_path, old, d), segments=1, page_size=1, **FINAL).recorded == 2
+    assert totals(d) == (2, 3)
+
+
 @pytest.mark.parametrize(
     ("sk", "expression", "value", "kind"),
     [

@@ -105,7 +105,9 @@ def migrate(
             reads=reads,
             writes=writes,
         )
-        census = stack.enter_context(closing(Census(context, targets, repairer.fetch)))
+        census = stack.enter_context(
+            closing(Census(context, targets, repairer.fetch, path.uncounted))
+        )
         pages = _Pages(context.design, expectations, repairer, ledger, census, result)
         for page in scan_pages(
             context, segments, segments=unread, consistent=True, page_size=page_size

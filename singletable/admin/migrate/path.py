@@ -44,6 +44,12 @@ class MigrationPath:
         """The earliest revision that the table may be at."""
         return self.recorded or self._unrecorded_start
 
+    @property
+    def uncounted(self) -> set[str | None]:
+        """The child entities whose counts, totals or copies older code did not keep up."""
+        changes = self.changes_since(self.start)
+        return {c.entity for c in changes if any(each.kind == "uncounted" for each in c.limits)}
+
     def locate(self, records: Records) -> None:
         """Raises InvalidRequest if a table's record is of a later revision, or an unknown one."""
         numbers = []

@@ -3,7 +3,7 @@
 import marshal
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -55,10 +55,20 @@ class _Family(NamedTuple):
 
 
 class Census:
-    """Holds what each item says of its relations in a private SQLite file, so memory stays flat."""
+    """Holds what each item says of its relations in a private SQLite file, so memory stays flat.
 
-    def __init__(self, context: Context, targets: Sequence[Target], fetch: Fetch) -> None:
-        self._context, self._design = context, context.design
+    A write during the scan can make a wrong total look right, so every family of a `suspected`
+    child entity is read again.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        targets: Sequence[Target],
+        fetch: Fetch,
+        suspected: Collection[str | None] = (),
+    ) -> None:
+        self._context, self._design, self._suspected = context, context.design, suspected
         self.targets, self.fetch = targets, fetch
         enforced = (each for each in self._design.relations if each.enforced)
         self.recounts = [Recount(context, each) for each in enforced]
@@ -102,7 +112,7 @@ class Census:
             verdict = _judged(family, _entry(packed), entries) if packed else None
             if verdict and _entry(packed).state == "uncounted":
                 yield verdict
-            elif verdict or not packed:
+            elif verdict or not packed or recount.child.entity.name in self._suspected:
                 # A scan is no snapshot.
                 yield from self._confirmed(family, was_seen=bool(packed))
 

@@ -148,8 +148,9 @@ class World(Application):
             else:
                 seen["resumed"] += result.resumed
                 # Nobody can tell a key that old code left stale from one of the other program's.
-                if result.failed and all("gsi2" in p.detail for p in result.problems.listed):
-                    assert "--replace-existing" in result.problems.listed[0].detail
+                details = [each.detail for each in result.problems.listed]
+                if result.failed and all(re.search("gsi[23]", each) for each in details):
+                    assert "--replace-existing" in details[0]
                     result = migrate(
                         code.db, self.lock, functions, **options, replace_existing=True
                     )
