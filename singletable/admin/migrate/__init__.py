@@ -93,6 +93,7 @@ def migrate(
         unread = saved.remaining(unread)
     page_size = PACED_PAGE_ITEMS if page_size is None and read_rate else page_size
     covered = entities is None and (only_segments is None or len(shares) == segments)
+    unproved = path.uncounted if final else ()
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger()))
         repairer = Repairer(
@@ -105,9 +106,7 @@ def migrate(
             reads=reads,
             writes=writes,
         )
-        census = stack.enter_context(
-            closing(Census(context, targets, repairer.fetch, path.uncounted))
-        )
+        census = stack.enter_context(closing(Census(context, targets, repairer.fetch, unproved)))
         pages = _Pages(context.design, expectations, repairer, ledger, census, result)
         for page in scan_pages(
             context, segments, segments=unread, consistent=True, page_size=page_size

@@ -1,6 +1,6 @@
 """A table's migration path: the revisions that its items may follow, up to the model's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, partial
 from os import PathLike
 
@@ -47,8 +47,9 @@ class MigrationPath:
     @property
     def uncounted(self) -> set[str | None]:
         """The child entities whose counts, totals or copies older code did not keep up."""
-        changes = self.changes_since(self.start)
-        return {c.entity for c in changes if any(each.kind == "uncounted" for each in c.limits)}
+        return {
+            c.entity for c in self._pending if any(each.kind == "uncounted" for each in c.limits)
+        }
 
     def locate(self, records: Records) -> None:
         """Raises InvalidRequest if a table's record is of a later revision, or an unknown one."""
@@ -75,7 +76,7 @@ class MigrationPath:
         """
         unmet = [
             change
-            for change in self.changes_since(max(self.start, self.locked.migrated))
+            for change in self._pending
             if change.breaks_meaning
             and (
                 change.kind == "refused"
@@ -84,6 +85,11 @@ class MigrationPath:
             )
         ]
         refuse(unmet, "stored items would be misread, so none was changed")
+
+    @property
+    def _pending(self) -> Sequence[DesignChange]:
+        """The changes that neither the table's record nor the lock says are done."""
+        return self.changes_since(max(self.start, self.locked.migrated))
 
     def _replacement_since(self, start: int) -> DesignChange | None:
         return next((c for c in self.changes_since(start) if c.code in ANOTHER_TABLE), None)
