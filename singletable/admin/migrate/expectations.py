@@ -129,8 +129,7 @@ class MigrationExpectations:
         return expected._replace(item=stored, derived=derived, claims=(), releases=())
 
     def renamed(self, stored: Item) -> Item:
-        attribute, stated = self._design.type_attribute or "", self._stated(stored) or ""
-        name = stated if stated in self._design.entities else self._owners.get(stated)
+        attribute, name = self._design.type_attribute or "", self._owner(self._stated(stored) or "")
         is_ours = attribute in stored and name in self._design.entities
         return stored | {attribute: {"S": name}} if is_ours else stored
 
@@ -153,6 +152,10 @@ class MigrationExpectations:
         attribute = next((name for name in self._type_attributes if name in stored), None)
         return str(*stored[attribute].values()) if attribute else None
 
+    def _owner(self, stated: str) -> str | None:
+        """The name today of the entity that has this type, or had it."""
+        return stated if stated in self._design.entities else self._owners.get(stated)
+
     def _fitting(self, stored: Item, *, separators: bool = True) -> set[str]:
         entities = self._design.entities.items()
         return {name for name, each in entities if each.fits(stored, separators=separators)}
@@ -160,8 +163,8 @@ class MigrationExpectations:
     def _candidates(self, stored: Item) -> set[str]:
         """The entities that it may be."""
         stated = self._stated(stored)
-        if stated is not None and (stated in self._design.entities or stated in self._owners):
-            return {stated if stated in self._design.entities else self._owners[stated]}
+        if stated is not None and (owner := self._owner(stated)) is not None:
+            return {owner}
         found: set[str] = set()
         if stated is not None and self._design.shared:
             return found
